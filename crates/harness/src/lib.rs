@@ -1,0 +1,1 @@
+//! From a profile to a working agent: configuration, sessions, permissions, context, memory and skills.

@@ -1,0 +1,1 @@
+//! The HTTP client, TLS, stream framing, AWS signing and the address guard.

@@ -1,0 +1,1 @@
+//! A bash parser over bytes.

@@ -1,0 +1,1 @@
+//! Storage backends and workspace checkpoints.
