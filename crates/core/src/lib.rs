@@ -1,1 +1,57 @@
-//! Messages, the agent loop, hooks, and the traits that models, tools and sandboxes implement.
+//! The agent loop and the vocabulary that every other crate shares.
+//!
+//! This crate knows nothing of files, processes, networks or the environment. It reaches them through
+//! [`Model`], [`Tool`], [`Sandbox`], [`Storage`] and [`Recorder`].
+
+mod agent;
+mod conversation;
+mod env;
+mod event;
+mod executor;
+pub mod hook;
+mod intervention;
+mod message;
+mod model;
+mod reply;
+mod retry;
+mod run;
+pub mod sandbox;
+mod state;
+mod storage;
+pub mod text;
+mod tool;
+mod usage;
+
+pub use agent::{Agent, AgentBuilder, AgentError, Outcome};
+pub use async_trait::async_trait;
+pub use conversation::{Change, Conversation, InvalidChange, Recorder};
+pub use env::Env;
+pub use event::{Event, EventSink};
+pub use executor::Executor;
+pub use hook::Hook;
+pub use intervention::{Approval, ApprovalRequest, Approver, Decision, Intervention, Interventions, OnError};
+pub use message::{
+    Block, Document, Image, ImageFormat, MediaSource, Message, Metadata, Reasoning, ResultBlock, Role,
+    ToolResult, ToolStatus, ToolUse,
+};
+pub use model::{
+    Delta, DeltaSink, Model, ModelError, ModelErrorKind, ModelRequest, Reply, RequestCache, StopReason,
+};
+pub use retry::RetryPolicy;
+pub use run::{Limits, Run, Steering};
+pub use sandbox::Sandbox;
+pub use state::State;
+pub use storage::Storage;
+pub use tokio_util::sync::CancellationToken;
+pub use tool::{
+    Access, FileChange, FnTool, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_input, tool,
+};
+pub use usage::{Price, Spend, Usage};
+
+/// An error from code that this crate calls but does not know.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,1 +1,7 @@
 //! A scripted model and loopback servers for tests.
+
+mod model;
+mod server;
+
+pub use model::{ScriptedModel, SeenRequest, Step, events_run};
+pub use server::{Request, Response, Server};

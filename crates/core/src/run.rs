@@ -1,0 +1,163 @@
+//! What one invocation shares with its tools, hooks and subagents: events, cancellation and a budget.
+
+use std::sync::{Arc, Mutex};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Block, Event, EventSink, Message, Model, ModelError, ModelRequest, Reply, RequestCache, RetryPolicy,
+    Spend, StopReason, lock,
+};
+
+/// The context of one invocation. Clones share everything.
+#[derive(Clone)]
+pub struct Run {
+    pub cancel: CancellationToken,
+    pub steering: Steering,
+    pub retry: RetryPolicy,
+    events: EventSink,
+    limits: Limits,
+    tally: Arc<Mutex<Tally>>,
+}
+
+/// Bounds on one invocation and its subagents together. They are checked before each model call, so the
+/// last call can overshoot.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Limits {
+    /// Model calls, not counting retries or auxiliary calls.
+    pub turns: Option<u64>,
+    pub total_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    /// US dollars.
+    pub cost: Option<f64>,
+}
+
+/// Messages that join a running invocation before its next model call.
+#[derive(Debug, Clone, Default)]
+pub struct Steering(Arc<Mutex<Vec<Block>>>);
+
+#[derive(Default)]
+struct Tally {
+    turns: u64,
+    spend: Spend,
+}
+
+impl Run {
+    /// A run with no limits that sends its events to `events`.
+    pub fn new(events: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self {
+            cancel: CancellationToken::new(),
+            steering: Steering::default(),
+            retry: RetryPolicy::default(),
+            events: Arc::new(events),
+            limits: Limits::default(),
+            tally: Arc::default(),
+        }
+    }
+
+    /// Sets the limits.
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// The run for work inside a tool call. It shares the budget, ends when this one is cancelled, and
+    /// reports through [`Event::Nested`].
+    pub fn nested(&self, tool_use_id: &str) -> Self {
+        let (outer, id) = (self.events.clone(), tool_use_id.to_owned());
+        let events = move |event| match event {
+            Event::Spent(_) => outer(event),
+            _ => outer(Event::Nested { tool_use_id: id.clone(), event: Box::new(event) }),
+        };
+        Self {
+            cancel: self.cancel.child_token(),
+            steering: Steering::default(),
+            events: Arc::new(events),
+            ..self.clone()
+        }
+    }
+
+    /// Tells the watcher.
+    pub fn emit(&self, event: Event) {
+        (self.events)(event);
+    }
+
+    /// Everything consumed so far, subagents and auxiliary calls included.
+    pub fn spend(&self) -> Spend {
+        lock(&self.tally).spend
+    }
+
+    /// Makes an auxiliary call, such as for a summary: no tools, retried, and counted but never limited.
+    ///
+    /// Returns `None` if the run was cancelled.
+    pub async fn ask(
+        &self,
+        model: &dyn Model,
+        system: &str,
+        messages: &[Arc<Message>],
+    ) -> Result<Option<Reply>, ModelError> {
+        let cache = &mut RequestCache::default();
+        let mut retries = self.retry.start();
+        loop {
+            let attempt = model.stream(ModelRequest { system, tools: &[], messages, cache }, &|_| {});
+            match self.cancel.run_until_cancelled(attempt).await {
+                None => return Ok(None),
+                Some(Ok(reply)) => {
+                    self.charge(model, &reply);
+                    return Ok(Some(reply));
+                }
+                Some(Err(error)) => retries.wait(error, self).await?,
+            }
+        }
+    }
+
+    pub(crate) fn charge(&self, model: &dyn Model, reply: &Reply) {
+        let spend =
+            Spend { usage: reply.usage, cost: reply.cost.or_else(|| model.price()?.cost(&reply.usage)) };
+        lock(&self.tally).spend += spend;
+        self.emit(Event::Spent(spend));
+    }
+
+    /// Counts one more turn, or says why there must not be one.
+    pub(crate) fn begin_turn(&self) -> Result<(), StopReason> {
+        fn reached<T: PartialOrd>(used: Option<T>, limit: Option<T>) -> bool {
+            used.zip(limit).is_some_and(|(used, limit)| used >= limit)
+        }
+        let mut tally = lock(&self.tally);
+        let Spend { usage, cost } = tally.spend;
+        let stops = [
+            (self.cancel.is_cancelled(), StopReason::Cancelled),
+            (reached(Some(tally.turns), self.limits.turns), StopReason::LimitTurns),
+            (reached(usage.total_tokens(), self.limits.total_tokens), StopReason::LimitTotalTokens),
+            (reached(usage.output_tokens, self.limits.output_tokens), StopReason::LimitOutputTokens),
+            (reached(cost, self.limits.cost), StopReason::LimitCost),
+        ];
+        if let Some((_, reason)) = stops.into_iter().find(|(stop, _)| *stop) {
+            return Err(reason);
+        }
+        tally.turns += 1;
+        Ok(())
+    }
+}
+
+impl Default for Run {
+    /// A run that nobody watches.
+    fn default() -> Self {
+        Self::new(|_| {})
+    }
+}
+
+impl Steering {
+    /// Queues content for the next model call.
+    pub fn push(&self, content: Vec<Block>) {
+        lock(&self.0).extend(content);
+    }
+
+    /// Removes and returns what is queued.
+    pub fn take(&self) -> Vec<Block> {
+        std::mem::take(&mut lock(&self.0))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+}

@@ -1,0 +1,264 @@
+//! The seam between the loop and the things that a model can do.
+
+use std::future::Future;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::executor::Toolbox;
+use crate::message::estimate_json;
+use crate::text::{error_chain, estimate_tokens};
+use crate::{Event, Message, Model, ResultBlock, Run, Sandbox, State, ToolResult, ToolStatus, ToolUse};
+
+/// Something that a model can call.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// What the model is told. It must not change, or the provider's prompt cache is lost.
+    fn spec(&self) -> &ToolSpec;
+
+    /// Other names that reach this tool and that the model is not told about.
+    fn aliases(&self) -> &[&str] {
+        &[]
+    }
+
+    /// What a call with this input would touch. Permissions, checkpoints and ordering rely on it.
+    fn access(&self, _input: &Value) -> Access {
+        Access::External
+    }
+
+    /// The change that a call would make to a file, to show a person before it runs.
+    async fn preview(&self, _cx: &ToolContext, _input: &Value) -> Option<FileChange> {
+        None
+    }
+
+    /// Whether [`Tool::call`] returns soon after a cancel, with what it has. If not, its future is dropped.
+    fn handles_cancel(&self) -> bool {
+        false
+    }
+
+    /// Runs the tool. An error is a result for the model, not a failure of the invocation.
+    async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError>;
+}
+
+/// A tool's name, purpose and parameters.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolSpec {
+    /// Of the form `[A-Za-z_][A-Za-z0-9_-]{0,63}`.
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema whose root is an object.
+    pub input_schema: Value,
+}
+
+/// What a tool call touches.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Access {
+    /// Only the agent's own state, or other tools, whose calls are judged one by one.
+    Internal,
+    ReadFile(PathBuf),
+    WriteFile(PathBuf),
+    Command {
+        script: String,
+        unconfined: bool,
+    },
+    Web {
+        url: String,
+        read_only: bool,
+    },
+    /// Anything else, such as a tool on an MCP server.
+    External,
+}
+
+/// What a tool returns.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolOutput {
+    pub status: ToolStatus,
+    pub content: Vec<ResultBlock>,
+    /// For display only: the model does not see it and the journal does not keep it.
+    pub change: Option<FileChange>,
+}
+
+/// A text file before and after a tool call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileChange {
+    pub path: PathBuf,
+    /// `None` for a new file.
+    pub before: Option<String>,
+    pub after: String,
+}
+
+/// Why a tool failed, in words that the model can act on. `?` converts any error, with its causes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ToolError(pub String);
+
+/// What a tool call, and the hooks around it, can reach.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub tool_use_id: String,
+    pub run: Run,
+    pub state: State,
+    pub model: Arc<dyn Model>,
+    /// The history, ending with the message that holds the model's call.
+    pub messages: Arc<Vec<Arc<Message>>>,
+    /// Whether another tool made this call, so that its result goes to code rather than to the model.
+    pub nested: bool,
+    pub(crate) toolbox: Arc<Toolbox>,
+}
+
+impl ToolContext {
+    /// Where commands run and files live.
+    pub fn sandbox(&self) -> Result<&Arc<dyn Sandbox>, ToolError> {
+        self.toolbox.sandbox.as_ref().ok_or_else(|| ToolError::new("this agent has no sandbox"))
+    }
+
+    /// The agent's tools.
+    pub fn tools(&self) -> &[Arc<dyn Tool>] {
+        &self.toolbox.tools
+    }
+
+    /// Shows output while the tool is still running.
+    pub fn progress(&self, text: String) {
+        self.run.emit(Event::ToolOutput { tool_use_id: self.tool_use_id.clone(), text });
+    }
+
+    /// Calls another tool through the same hooks as a call by the model. It stays out of the history.
+    pub async fn call_tool(&self, name: &str, input: Value) -> ToolResult {
+        let call = ToolUse::new(ToolUse::new_id(), name, input);
+        let run = self.run.nested(&self.tool_use_id);
+        let cx = Self { tool_use_id: call.id.clone(), run: run.clone(), nested: true, ..self.clone() };
+        let (result, change) = self.toolbox.run(cx, call).await;
+        run.emit(Event::ToolFinished { result: result.clone(), change: change.map(Arc::new) });
+        result
+    }
+}
+
+impl ToolSpec {
+    /// A spec whose schema comes from the type `I` and the doc comments on its fields.
+    pub fn of<I: JsonSchema>(name: impl Into<String>, description: impl Into<String>) -> Self {
+        let settings = SchemaSettings::draft2020_12()
+            .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
+            .with_transform(RecursiveTransform(simplify));
+        let mut schema = settings.into_generator().into_root_schema_for::<I>();
+        schema.remove("title");
+        schema.remove("description");
+        schema.ensure_object().entry("properties").or_insert_with(|| json!({}));
+        Self { name: name.into(), description: description.into(), input_schema: schema.to_value() }
+    }
+
+    /// Estimates what the spec costs in a request.
+    pub fn estimate_tokens(&self) -> u64 {
+        estimate_tokens(&self.name) + estimate_tokens(&self.description) + estimate_json(&self.input_schema)
+    }
+}
+
+/// Removes what costs tokens and tells a model nothing: Rust's number formats, and null for optional fields.
+fn simplify(schema: &mut schemars::Schema) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.retain(|keyword, value| match keyword.as_str() {
+        "format" => !value.as_str().is_some_and(|name| name.contains("int") || name == "double"),
+        "minimum" => *value != 0,
+        "default" => false,
+        _ => true,
+    });
+    if let Some(Value::Array(values)) = keywords.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::Array(types)) = keywords.get("type")
+        && let [only, null] = types.as_slice()
+        && null == "null"
+    {
+        keywords.insert("type".into(), only.clone());
+    }
+}
+
+impl ToolOutput {
+    /// A successful result.
+    pub fn new(content: Vec<ResultBlock>) -> Self {
+        Self { status: ToolStatus::Success, content, change: None }
+    }
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self::new(vec![ResultBlock::Text(text)])
+    }
+}
+
+impl From<Value> for ToolOutput {
+    fn from(json: Value) -> Self {
+        Self::new(vec![ResultBlock::Json(json)])
+    }
+}
+
+impl ToolError {
+    /// An error with this text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+}
+
+impl<E: std::error::Error + 'static> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(error_chain(&error))
+    }
+}
+
+/// Reads a tool's typed input, naming the field that does not fit.
+pub fn parse_input<I: DeserializeOwned>(input: &Value) -> Result<I, ToolError> {
+    serde_path_to_error::deserialize(input)
+        .map_err(|error| ToolError(format!("Validation failed for input parameters: {error}")))
+}
+
+/// Makes a tool of an async function with a typed input.
+pub fn tool<I, F, Fut, O>(name: &str, description: &str, run: F) -> FnTool<I, F>
+where
+    I: JsonSchema,
+    F: Fn(ToolContext, I) -> Fut,
+    Fut: Future<Output = Result<O, ToolError>>,
+{
+    FnTool { spec: ToolSpec::of::<I>(name, description), run, access: Access::External, input: PhantomData }
+}
+
+/// A tool made by [`tool`].
+pub struct FnTool<I, F> {
+    spec: ToolSpec,
+    run: F,
+    access: Access,
+    input: PhantomData<fn(I)>,
+}
+
+impl<I, F> FnTool<I, F> {
+    /// Declares that the tool touches nothing outside the agent, so that it needs no permission.
+    pub fn internal(self) -> Self {
+        Self { access: Access::Internal, ..self }
+    }
+}
+
+#[async_trait]
+impl<I, F, Fut, O> Tool for FnTool<I, F>
+where
+    I: DeserializeOwned + Send,
+    F: Fn(ToolContext, I) -> Fut + Send + Sync,
+    Fut: Future<Output = Result<O, ToolError>> + Send,
+    O: Into<ToolOutput>,
+{
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn access(&self, _input: &Value) -> Access {
+        self.access.clone()
+    }
+
+    async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError> {
+        let input = parse_input(&input)?;
+        (self.run)(cx, input).await.map(Into::into)
+    }
+}

@@ -1,0 +1,32 @@
+//! Storage that lasts as long as the process.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Mutex;
+
+use strands_core::{Storage, async_trait, lock};
+
+/// Values in a map.
+#[derive(Debug, Default)]
+pub struct MemoryStorage(Mutex<BTreeMap<String, Vec<u8>>>);
+
+#[async_trait]
+impl Storage for MemoryStorage {
+    async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        Ok(lock(&self.0).get(key).cloned())
+    }
+
+    async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
+        lock(&self.0).insert(key.to_owned(), value);
+        Ok(())
+    }
+
+    async fn delete(&self, key: &str) -> io::Result<()> {
+        lock(&self.0).remove(key);
+        Ok(())
+    }
+
+    async fn list(&self, prefix: &str) -> io::Result<Vec<String>> {
+        Ok(lock(&self.0).keys().filter(|key| key.starts_with(prefix)).cloned().collect())
+    }
+}
