@@ -1,0 +1,1 @@
+//! Keeps requests that a model chose away from private addresses.
