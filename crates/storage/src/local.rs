@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use strands_core::{Storage, async_trait};
 use tokio::task::spawn_blocking;
 
+use crate::check_key;
+
 const TEMPORARY_PREFIX: &str = ".writing-";
 
 /// One file for each key, under a directory that is made on the first write.
@@ -23,10 +25,7 @@ impl LocalFileStorage {
     }
 
     fn path(&self, key: &str) -> io::Result<PathBuf> {
-        if key.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
-            return Err(io::Error::new(ErrorKind::InvalidInput, format!("`{key}` is not a storage key")));
-        }
-        Ok(self.root.join(key))
+        check_key(key).map(|key| self.root.join(key))
     }
 }
 
@@ -87,9 +86,10 @@ fn list_files(root: &Path, prefix: &str) -> io::Result<Vec<String>> {
     Ok(keys)
 }
 
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use ErrorKind::{IsADirectory, NotADirectory, NotFound};
     match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | IsADirectory) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Mutex;
 
 use strands_core::{Storage, async_trait, lock};
 
+use crate::check_key;
+
 /// Values in a map.
 #[derive(Debug, Default)]
 pub struct MemoryStorage(Mutex<BTreeMap<String, Vec<u8>>>);
@@ -13,16 +15,16 @@ pub struct MemoryStorage(Mutex<BTreeMap<String, Vec<u8>>>);
 #[async_trait]
 impl Storage for MemoryStorage {
     async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
-        Ok(lock(&self.0).get(key).cloned())
+        Ok(lock(&self.0).get(check_key(key)?).cloned())
     }
 
     async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
-        lock(&self.0).insert(key.to_owned(), value);
+        lock(&self.0).insert(check_key(key)?.to_owned(), value);
         Ok(())
     }
 
     async fn delete(&self, key: &str) -> io::Result<()> {
-        lock(&self.0).remove(key);
+        lock(&self.0).remove(check_key(key)?);
         Ok(())
     }
 

@@ -1,0 +1,7 @@
+#![allow(clippy::unwrap_used)]
+
+mod backends;
+mod fixture;
+mod ignoring;
+mod rewinding;
+mod store;
