@@ -1,0 +1,156 @@
+//! Reading and replacing files.
+//!
+//! The policy judges a resolved path, and the file is then reached without following any link. So a link
+//! that is swapped in after the judgement makes the operation fail instead of leading it elsewhere.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, XattrFlags};
+use rustix::io::Errno;
+
+/// The most links on one path, as in Linux.
+const MAX_LINKS: usize = 40;
+
+/// Follows the links in an absolute path as far as they exist, and removes `.` and `..`.
+pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    follow(&mut resolved, path, &mut 0)?;
+    Ok(resolved)
+}
+
+fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = resolved.pop(),
+            _ => {
+                resolved.push(component);
+                let Ok(target) = fs::read_link(&resolved) else { continue };
+                *links += 1;
+                if *links > MAX_LINKS {
+                    return Err(Errno::LOOP.into());
+                }
+                resolved.pop();
+                follow(resolved, &target, links)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Opens the regular file at a resolved path.
+pub(crate) fn open(path: &Path) -> io::Result<(File, Metadata)> {
+    let (dir, name) = open_parent(path, false)?;
+    open_regular(&dir, name, OFlags::RDONLY)
+}
+
+/// Gives the file at a resolved path new content. `check` may refuse the file that is there.
+pub(crate) fn write(
+    path: &Path,
+    content: &[u8],
+    check: impl FnOnce(&Metadata) -> io::Result<()>,
+) -> io::Result<()> {
+    let (dir, name) = open_parent(path, true)?;
+    let read_only = || io::Error::new(ErrorKind::PermissionDenied, "the file is read-only");
+    let (old, metadata) = match open_regular(&dir, name, OFlags::WRONLY) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return replace(&dir, name, content, None),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(read_only()),
+        opened => opened?,
+    };
+    // The kernel lets root write to anything.
+    if metadata.permissions().readonly() {
+        return Err(read_only());
+    }
+    check(&metadata)?;
+    if metadata.nlink() == 1 {
+        match replace(&dir, name, content, Some((&old, &metadata))) {
+            // The directory is not ours to change, the owner is not ours to give, or the file is a mount.
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {}
+            result => return result,
+        }
+    }
+    overwrite(&old, metadata.len(), content)
+}
+
+/// Opens the directory that holds a resolved path, and gives the last name.
+pub(crate) fn open_parent(path: &Path, create: bool) -> io::Result<(OwnedFd, &OsStr)> {
+    #[cfg(target_os = "linux")]
+    const ACCESS: OFlags = OFlags::PATH;
+    #[cfg(not(target_os = "linux"))]
+    const ACCESS: OFlags = OFlags::RDONLY;
+    let flags = ACCESS | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::ISDIR)?;
+    let mut dir = rustix::fs::open("/", flags, Mode::empty())?;
+    for step in parent.iter().skip(1) {
+        let enter = || rustix::fs::openat(&dir, step, flags, Mode::empty());
+        dir = match enter() {
+            Err(Errno::NOENT) if create => {
+                match rustix::fs::mkdirat(&dir, step, Mode::from_raw_mode(0o777)) {
+                    Ok(()) | Err(Errno::EXIST) => enter(),
+                    Err(error) => Err(error),
+                }
+            }
+            entered => entered,
+        }?;
+    }
+    Ok((dir, name))
+}
+
+fn open_regular(dir: &OwnedFd, name: &OsStr, access: OFlags) -> io::Result<(File, Metadata)> {
+    let require_regular = |mode| match FileType::from_raw_mode(mode) {
+        FileType::RegularFile => Ok(()),
+        FileType::Directory => Err(Errno::ISDIR.into()),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "not a regular file")),
+    };
+    // Before, because opening a device can act on it; and after, because the name may have changed hands.
+    require_regular(rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode)?;
+    let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::openat(dir, name, flags, Mode::empty())?);
+    let metadata = file.metadata()?;
+    require_regular(metadata.mode() as _)?;
+    Ok((file, metadata))
+}
+
+/// Writes a new file and renames it into place.
+fn replace(dir: &OwnedFd, name: &OsStr, content: &[u8], old: Option<(&File, &Metadata)>) -> io::Result<()> {
+    let temporary = format!(".strands-{:016x}.tmp", fastrand::u64(..));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let mut file = File::from(rustix::fs::openat(dir, &temporary, flags, mode)?);
+    let result = file.write_all(content).and_then(|()| {
+        if let Some((old, metadata)) = old {
+            // The owner comes first: changing it clears the set-id bits.
+            fchown(&file, Some(metadata.uid()), Some(metadata.gid()))?;
+            copy_attributes(old, &file);
+            file.set_permissions(metadata.permissions())?;
+            file.sync_data()?;
+        }
+        Ok(rustix::fs::renameat(dir, &temporary, dir, name)?)
+    });
+    result.inspect_err(|_| _ = rustix::fs::unlinkat(dir, &temporary, AtFlags::empty()))
+}
+
+/// Copies the extended attributes, and so the access lists, that this user may set.
+fn copy_attributes(from: &File, to: &File) {
+    let (mut names, mut value) = (vec![0u8; 1 << 16], vec![0u8; 1 << 16]);
+    let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {
+            let _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
+        }
+    }
+}
+
+/// Changes a file in place. It grows first, so that a full disk leaves the old content whole.
+fn overwrite(file: &File, old_length: u64, content: &[u8]) -> io::Result<()> {
+    let (head, growth) = content.split_at(content.len().min(old_length as usize));
+    file.write_all_at(growth, old_length).inspect_err(|_| _ = file.set_len(old_length))?;
+    file.write_all_at(head, 0)?;
+    file.set_len(content.len() as u64)?;
+    file.sync_data()
+}

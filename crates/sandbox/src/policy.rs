@@ -1,0 +1,109 @@
+//! What the user asks of the sandbox, and how much of it the kernel can give.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// What commands and file operations may touch. Relative paths start at the workspace.
+#[derive(Clone, PartialEq)]
+pub struct Policy {
+    pub mode: Mode,
+    pub workspace: PathBuf,
+    /// Where the user's credential stores and start-up files are.
+    pub home: Option<PathBuf>,
+    /// The parent of the private temporary directory.
+    pub temp_dir: PathBuf,
+    /// The whole environment of commands, but for `TMPDIR`, which the sandbox sets for confined ones.
+    pub env: Vec<(OsString, OsString)>,
+    pub allow_network: bool,
+    /// Writable besides the workspace.
+    pub allow_write: Vec<PathBuf>,
+    /// Never writable, besides the built-in list.
+    pub protected: Vec<PathBuf>,
+    /// Never readable or writable, besides the built-in list.
+    pub hidden: Vec<PathBuf>,
+}
+
+impl Policy {
+    /// A policy with no home, an empty environment and no network, whose temporary directory is in `/tmp`.
+    pub fn new(mode: Mode, workspace: impl Into<PathBuf>) -> Self {
+        Self {
+            mode,
+            workspace: workspace.into(),
+            home: None,
+            temp_dir: PathBuf::from("/tmp"),
+            env: Vec::new(),
+            allow_network: false,
+            allow_write: Vec::new(),
+            protected: Vec::new(),
+            hidden: Vec::new(),
+        }
+    }
+
+    pub(crate) fn var(&self, name: &str) -> Option<&OsString> {
+        self.env.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+}
+
+/// Leaves out the environment, which may hold secrets that the user passed on.
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy")
+            .field("mode", &self.mode)
+            .field("workspace", &self.workspace)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The value of `--sandbox`.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// The workspace and a private temporary directory are writable.
+    #[default]
+    Workspace,
+    /// As `Workspace`, but the workspace is not writable.
+    ReadOnly,
+    /// No confinement.
+    Off,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Workspace => "workspace",
+            Self::ReadOnly => "read-only",
+            Self::Off => "off",
+        })
+    }
+}
+
+impl FromStr for Mode {
+    type Err = UnknownMode;
+
+    fn from_str(text: &str) -> Result<Self, UnknownMode> {
+        [Self::Workspace, Self::ReadOnly, Self::Off]
+            .into_iter()
+            .find(|mode| mode.to_string().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| UnknownMode(text.to_owned()))
+    }
+}
+
+/// Text that names no [`Mode`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown sandbox mode `{0}`; use workspace, read-only or off")]
+pub struct UnknownMode(String);
+
+/// How commands are confined on this machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Enforcement {
+    /// Namespaces, Landlock and seccomp on Linux; Seatbelt on macOS.
+    Full,
+    /// Landlock and seccomp, where namespaces are blocked.
+    Partial,
+    /// Not at all: the mode is `Off`, or the kernel offers nothing and confined commands are refused.
+    None,
+}
