@@ -1,0 +1,170 @@
+//! The `read` tool. It streams, so memory does not depend on the size of the file or of its lines.
+
+use std::fmt::Write;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use strands_core::sandbox::OpenFile;
+use strands_core::{Access, CancellationToken, Tool, ToolContext, ToolError, ToolOutput};
+
+use crate::builtin::{Builtin, result_limit};
+use crate::capture::last_break;
+use crate::media::Media;
+
+const DEFAULT_LINES: usize = 2_000;
+/// How much of a file is looked at to tell what it is.
+const SNIFF_BYTES: u64 = 8 * 1024;
+
+/// Reads a file as numbered lines, an image or a document. Without `media`, the last two are only described.
+pub fn read(media: bool) -> impl Tool + 'static {
+    let kinds = if media { ", or view an image, PDF or Office document" } else { "" };
+    ReadTool { media }.named("read", format!("Read a text file as numbered lines{kinds}."))
+}
+
+#[derive(Clone, Copy)]
+struct ReadTool {
+    media: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    path: PathBuf,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Lines, default 2000
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Builtin for ReadTool {
+    type Input = Input;
+
+    fn access(&self, input: Input) -> Access {
+        Access::ReadFile(input.path)
+    }
+
+    async fn call(&self, cx: ToolContext, input: Input) -> Result<ToolOutput, ToolError> {
+        let (tool, path) = (*self, input.path.clone());
+        let opened = cx.sandbox()?.open(plain(&path)?).await;
+        let page = Page {
+            first: input.offset.unwrap_or(1).max(1),
+            max_lines: input.limit.unwrap_or(DEFAULT_LINES).max(1),
+            max_bytes: result_limit(&cx),
+        };
+        let reading = move || tool.read(&input.path, opened?, page, &cx.run.cancel);
+        tokio::task::spawn_blocking(reading).await?.map_err(|error| cannot("read", &path, error))
+    }
+}
+
+impl ReadTool {
+    fn read(
+        self,
+        path: &Path,
+        mut file: OpenFile,
+        page: Page,
+        cancel: &CancellationToken,
+    ) -> io::Result<ToolOutput> {
+        let mut head = Vec::new();
+        file.reader.by_ref().take(SNIFF_BYTES).read_to_end(&mut head)?;
+        let whole = head.as_slice().chain(file.reader);
+        match Media::detect(path, &head)? {
+            Some(media) if self.media => Ok(ToolOutput::new(vec![media.load(path, whole)?])),
+            Some(media) => Ok(format!("[{media}, {} bytes. This model cannot view it.]", file.size).into()),
+            None => {
+                let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(whole);
+                let mut text = BufReader::with_capacity(64 * 1024, text);
+                if text.fill_buf()?.contains(&0) {
+                    return Err(io::Error::other(format!("it is a binary file of {} bytes", file.size)));
+                }
+                page.render(text, cancel).map(Into::into)
+            }
+        }
+    }
+}
+
+/// The part of a file that one call shows.
+struct Page {
+    first: usize,
+    max_lines: usize,
+    max_bytes: usize,
+}
+
+impl Page {
+    /// Lines are the pieces between line feeds, so a final line feed shows as an empty last line.
+    fn render(&self, mut text: impl BufRead, cancel: &CancellationToken) -> io::Result<String> {
+        let mut line_feeds = skip_lines(&mut text, self.first - 1, cancel)?;
+        if line_feeds < self.first - 1 {
+            return Ok(format!(
+                "[File has {} lines; offset {} is past the end.]",
+                line_feeds + 1,
+                self.first
+            ));
+        }
+        let (mut page, mut line, mut shown) = (String::new(), Vec::new(), 0);
+        while shown < self.max_lines && page.len() < self.max_bytes {
+            line.clear();
+            let room = self.max_bytes - page.len();
+            let length = text.by_ref().take(room as u64).read_until(b'\n', &mut line)?;
+            let ended = line.pop_if(|byte| *byte == b'\n').is_some();
+            line.pop_if(|byte| ended && *byte == b'\r');
+            line_feeds += usize::from(ended);
+            if !ended && length == room {
+                if shown > 0 {
+                    break;
+                }
+                line.truncate(last_break(&line));
+                line.extend(format!(" [line cut after {} bytes]", line.len()).bytes());
+            }
+            push_numbered(&mut page, self.first + shown, &String::from_utf8_lossy(&line));
+            shown += 1;
+            if !ended {
+                break;
+            }
+        }
+        let total = line_feeds + skip_lines(&mut text, usize::MAX, cancel)? + 1;
+        if shown < total {
+            let (first, last) = (self.first, self.first + shown - 1);
+            page += &format!("\n[Showing lines {first}-{last} of {total}. Use offset/limit to read more.]");
+        }
+        Ok(page)
+    }
+}
+
+/// Consumes up to `count` line feeds and says how many there were.
+fn skip_lines(text: &mut impl BufRead, count: usize, cancel: &CancellationToken) -> io::Result<usize> {
+    let mut skipped = 0;
+    while skipped < count && !cancel.is_cancelled() {
+        let buffer = text.fill_buf()?;
+        if buffer.is_empty() {
+            break;
+        }
+        let found = memchr::memchr_iter(b'\n', buffer).count().min(count - skipped);
+        skipped += found;
+        let last = (skipped == count).then(|| memchr::memchr_iter(b'\n', buffer).nth(found - 1)).flatten();
+        let length = last.map_or(buffer.len(), |at| at + 1);
+        text.consume(length);
+    }
+    Ok(skipped)
+}
+
+/// Adds a line as `cat -n` would show it.
+pub(crate) fn push_numbered(page: &mut String, number: usize, line: &str) {
+    let separator = if page.is_empty() { "" } else { "\n" };
+    write!(page, "{separator}{number:>6}\t{line}").expect("a string grows");
+}
+
+/// Refuses a path that only a shell would understand, lest a write make a directory named `~`.
+pub(crate) fn plain(path: &Path) -> Result<&Path, ToolError> {
+    if path.starts_with("~") {
+        return Err(ToolError::new("`~` is not expanded; give an absolute path or one in the workspace"));
+    }
+    Ok(path)
+}
+
+pub(crate) fn cannot(action: &str, path: &Path, cause: impl std::fmt::Display) -> ToolError {
+    ToolError(format!("cannot {action} `{}`: {cause}", path.display()))
+}
