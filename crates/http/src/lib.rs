@@ -1,6 +1,7 @@
 //! The HTTP client, TLS, stream framing, AWS signing and the address guard.
 
 mod client;
+pub mod event_stream;
 pub mod guard;
 mod lines;
 pub mod sse;

@@ -1,1 +1,31 @@
-//! Model providers, one module per wire protocol.
+//! Model providers: [`Providers`] turns a name such as `openai/gpt-5.6` into a [`strands_core::Model`].
+//!
+//! Each wire protocol is a module of `protocol` that says how a turn is written and an event is read.
+//! Everything else is written once: what a model may be shown (`turn`), the growing request body
+//! (`transcript`), sending (`endpoint`), reading a stream (`stream`) and judging a failure (`failure`).
+//!
+//! A model makes one attempt and returns a typed error. Waiting and trying again is the agent loop's job.
+
+#![expect(dead_code, reason = "shared with protocols that are still to come")]
+
+mod access;
+mod catalog;
+mod claude;
+mod draft;
+mod effort;
+mod endpoint;
+mod failure;
+mod listing;
+mod protocol;
+mod provider;
+mod providers;
+mod remote;
+mod stream;
+mod target;
+mod transcript;
+mod turn;
+
+pub use catalog::ModelFacts;
+pub use effort::{Effort, UnknownEffort};
+pub use provider::PROVIDERS;
+pub use providers::{Capabilities, ModelSettings, Providers};

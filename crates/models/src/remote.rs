@@ -1,0 +1,119 @@
+//! A model behind any wire protocol.
+
+use std::time::Duration;
+
+use strands_core::{
+    DeltaSink, Model, ModelError, ModelErrorKind, ModelRequest, Price, Reply, Role, async_trait,
+};
+
+use crate::endpoint::{Endpoint, Payload};
+use crate::protocol::Protocol;
+use crate::stream;
+use crate::target::Target;
+use crate::transcript::Transcript;
+use crate::turn::{Part, Reader, Turn};
+
+/// For a model that neither the catalog nor the user knows.
+const DEFAULT_WINDOW: u64 = 200_000;
+
+pub(crate) struct Remote {
+    id: String,
+    pub(crate) window: u64,
+    price: Option<Price>,
+    endpoint: std::sync::Arc<Endpoint>,
+    protocol: Box<dyn Protocol>,
+}
+
+/// What the request cache holds.
+struct Encoded {
+    transcript: Transcript,
+    messages: usize,
+    /// Whether the model may speak next. Providers refuse a conversation that the assistant starts or ends.
+    is_prompted: bool,
+}
+
+impl Remote {
+    pub(crate) fn new(
+        target: &Target,
+        endpoint: impl Into<std::sync::Arc<Endpoint>>,
+        protocol: impl Protocol + 'static,
+    ) -> Self {
+        Self {
+            id: target.full_name(),
+            window: target.facts.context_window.unwrap_or(DEFAULT_WINDOW),
+            price: target.facts.price,
+            endpoint: endpoint.into(),
+            protocol: Box::new(protocol),
+        }
+    }
+
+    /// Brings the cached body up to date.
+    fn encode<'r>(&self, request: &'r mut ModelRequest<'_>) -> &'r mut Transcript {
+        let ModelRequest { system, tools, messages, cache } = request;
+        let encoded = cache.get_or_insert_with(|| Encoded {
+            transcript: self.protocol.begin(system.trim_end(), tools),
+            messages: 0,
+            is_prompted: false,
+        });
+        let reader = Reader {
+            model: &self.id,
+            has_tools: !tools.is_empty(),
+            media: self.protocol.media_rules(),
+            replays: &|part| self.protocol.replays(part),
+        };
+        for index in encoded.messages..messages.len() {
+            let previous = index.checked_sub(1).map(|previous| &*messages[previous]);
+            let Some(turn) = reader.view(&messages[index], previous) else { continue };
+            if turn.role == Role::Assistant {
+                self.prompt(encoded);
+            }
+            self.protocol.write(&turn, &mut encoded.transcript);
+            encoded.is_prompted = turn.role == Role::User || self.protocol.is_paused(&turn);
+        }
+        encoded.messages = messages.len();
+        self.prompt(encoded);
+        &mut encoded.transcript
+    }
+
+    fn prompt(&self, encoded: &mut Encoded) {
+        if !std::mem::replace(&mut encoded.is_prompted, true) {
+            let turn = Turn { role: Role::User, parts: vec![Part::Text("Continue.".into())] };
+            self.protocol.write(&turn, &mut encoded.transcript);
+        }
+    }
+
+    async fn exchange(&self, transcript: &mut Transcript, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
+        let (route, framing, mut decoder) = self.protocol.exchange();
+        let mut answer = self.endpoint.send(&route, Payload::Conversation(transcript)).await?;
+        stream::read(&mut answer, framing, &mut *decoder, sink).await.map_err(|error| answer.explain(error))
+    }
+}
+
+#[async_trait]
+impl Model for Remote {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    async fn context_window(&self) -> Result<u64, ModelError> {
+        Ok(self.window)
+    }
+
+    fn price(&self) -> Option<Price> {
+        self.price
+    }
+
+    async fn stream(&self, mut request: ModelRequest<'_>, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
+        match self.exchange(self.encode(&mut request), sink).await {
+            Err(error) if error.kind != ModelErrorKind::Throttled && self.protocol.adapt(&error.message) => {
+                request.cache.clear();
+                Err(ModelError {
+                    kind: ModelErrorKind::Transient,
+                    retry_after: Some(Duration::ZERO),
+                    ..error
+                })
+            }
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A request body that only grows, so that a step encodes, copies and hashes only what is new.
+//!
+//! The body is one JSON object whose last field lists the conversation. The buffer holds it without its
+//! closing brackets and without cache points; both are spliced in as the body is sent.
+//!
+//! Invariant: bytes in the buffer never change, so each request extends the one before it.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use ring::digest::{self, Digest};
+use serde_json::Value;
+use strands_core::Role;
+
+/// The newest point writes the cache. The one before it finds the last write, however many blocks back.
+const MOVING_CACHE_POINTS: usize = 2;
+
+pub(crate) struct Transcript {
+    /// Shared with a body while that is being sent.
+    buffer: Arc<Vec<u8>>,
+    /// The role of the item whose list of blocks is still open.
+    open_turn: Option<Role>,
+    /// What to insert where, in rising order.
+    cache_points: VecDeque<(usize, &'static str)>,
+    /// The SHA-256 state after this many bytes.
+    hashed: Option<(digest::Context, usize)>,
+}
+
+impl Transcript {
+    /// Starts a body with the fields of `envelope`, an object, and a list named `list`.
+    pub(crate) fn new(envelope: &Value, list: &str) -> Self {
+        let mut head = envelope.to_string();
+        head.pop();
+        head.extend([if head.len() > 1 { ",\"" } else { "\"" }, list, "\":["]);
+        let buffer = Arc::new(head.into_bytes());
+        Self { buffer, open_turn: None, cache_points: VecDeque::new(), hashed: None }
+    }
+
+    /// Adds an item to the list, or a block to the open turn.
+    pub(crate) fn push(&mut self, item: &Value) {
+        let buffer = self.separated();
+        serde_json::to_writer(buffer, item).expect("a JSON value can be written to memory");
+    }
+
+    /// Sends later blocks to a `{"role", "content"}` item: the open one, if it has this role.
+    pub(crate) fn open_turn(&mut self, role: Role) {
+        match self.open_turn.replace(role) {
+            Some(open) if open == role => return,
+            Some(_) => Arc::make_mut(&mut self.buffer).extend(b"]}"),
+            None => {}
+        }
+        self.separated().extend(match role {
+            Role::User => br#"{"role":"user","content":["#.as_slice(),
+            Role::Assistant => br#"{"role":"assistant","content":["#,
+        });
+    }
+
+    /// Whether the last thing pushed was a block of a turn with this role.
+    pub(crate) fn is_in_turn(&self, role: Role) -> bool {
+        self.open_turn == Some(role)
+    }
+
+    /// A number that is different after every push, and the same whenever this history is encoded.
+    pub(crate) fn position(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Marks the object that was last pushed with `cache_control`, until later marks displace it.
+    pub(crate) fn mark_cache_control(&mut self) {
+        self.mark(self.buffer.len() - 1, r#","cache_control":{"type":"ephemeral"}"#);
+    }
+
+    /// Follows the block that was last pushed with a `cachePoint` block, until later ones displace it.
+    pub(crate) fn mark_cache_point(&mut self) {
+        self.mark(self.buffer.len(), r#",{"cachePoint":{"type":"default"}}"#);
+    }
+
+    /// The body as it stands.
+    pub(crate) fn body(&self) -> Body {
+        Body(self.pieces_from(0))
+    }
+
+    /// The SHA-256 of [`Transcript::body`].
+    pub(crate) fn sha256(&mut self) -> Digest {
+        let settled = self.cache_points.front().map_or(self.buffer.len(), |&(offset, _)| offset);
+        let (state, done) = self.hashed.get_or_insert_with(|| (digest::Context::new(&digest::SHA256), 0));
+        state.update(&self.buffer[*done..settled]);
+        *done = settled;
+        let mut state = state.clone();
+        self.pieces_from(settled).iter().for_each(|piece| state.update(piece));
+        state.finish()
+    }
+
+    fn separated(&mut self) -> &mut Vec<u8> {
+        let buffer = Arc::make_mut(&mut self.buffer);
+        if buffer.last() != Some(&b'[') {
+            buffer.push(b',');
+        }
+        buffer
+    }
+
+    fn mark(&mut self, offset: usize, text: &'static str) {
+        self.cache_points.push_back((offset, text));
+        if self.cache_points.len() > MOVING_CACHE_POINTS {
+            self.cache_points.pop_front();
+        }
+    }
+
+    fn pieces_from(&self, mut start: usize) -> VecDeque<Bytes> {
+        let buffer = Bytes::from_owner(Lent(self.buffer.clone()));
+        let closing = (buffer.len(), if self.open_turn.is_some() { "]}]}" } else { "]}" });
+        let mut pieces = VecDeque::new();
+        for &(offset, text) in self.cache_points.iter().chain([&closing]) {
+            pieces.extend([buffer.slice(start..offset), Bytes::from_static(text.as_bytes())]);
+            start = offset;
+        }
+        pieces.retain(|piece| !piece.is_empty());
+        pieces
+    }
+}
+
+struct Lent(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// A request body of known length, in pieces.
+pub(crate) struct Body(VecDeque<Bytes>);
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready(self.0.pop_front().map(|piece| Ok(Frame::data(piece))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0.iter().map(|piece| piece.len() as u64).sum())
+    }
+}
