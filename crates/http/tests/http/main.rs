@@ -1,4 +1,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod client;
+mod guard;
 mod sse;
