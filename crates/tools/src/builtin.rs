@@ -7,7 +7,13 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use strands_core::{Access, FileChange, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_input};
+use strands_core::text::BYTES_PER_TOKEN;
+use strands_core::{
+    Access, FileChange, Model, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_input,
+};
+
+/// Pages shrink no further for a window of fewer tokens, or they would hold nothing useful.
+const MIN_WINDOW: u64 = 4_096;
 
 /// A [`Tool`] with a typed input.
 #[async_trait]
@@ -66,4 +72,15 @@ impl<T: Builtin> Tool for Named<T> {
 /// How many bytes of text a result may hold. Code can take more than a model's window can.
 pub(crate) fn result_limit(cx: &ToolContext) -> usize {
     if cx.nested { 2_000_000 } else { 100_000 }
+}
+
+/// How many bytes one page of a long text may hold: `most`, or an eighth of the window if that is less.
+pub(crate) async fn page_limit(cx: &ToolContext, most: usize) -> usize {
+    if cx.nested { result_limit(cx) } else { most.min(window_bytes(&*cx.model).await / 8) }
+}
+
+/// About how much text fills a model's window. Where that is unknown, it sets no limit.
+pub(crate) async fn window_bytes(model: &dyn Model) -> usize {
+    let tokens = model.context_window().await.unwrap_or(u64::MAX).max(MIN_WINDOW);
+    usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN)
 }

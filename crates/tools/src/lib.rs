@@ -3,12 +3,16 @@
 mod builtin;
 mod capture;
 mod change;
+mod code;
 mod media;
 mod nearest;
 mod newlines;
 mod read;
 mod shell;
+mod web;
 
 pub use change::{edit, write};
+pub use code::{CodeOptions, programmatic_tool_caller, run_code_worker_if_asked};
 pub use read::read;
 pub use shell::{OUTSIDE_SANDBOX, shell};
+pub use web::{SearchEngine, web_fetch, web_search};

@@ -11,11 +11,12 @@ use serde::Deserialize;
 use strands_core::sandbox::OpenFile;
 use strands_core::{Access, CancellationToken, Tool, ToolContext, ToolError, ToolOutput};
 
-use crate::builtin::{Builtin, result_limit};
+use crate::builtin::{Builtin, page_limit};
 use crate::capture::last_break;
 use crate::media::Media;
 
 const DEFAULT_LINES: usize = 2_000;
+const MAX_BYTES: usize = 100_000;
 /// How much of a file is looked at to tell what it is.
 const SNIFF_BYTES: u64 = 8 * 1024;
 
@@ -53,7 +54,7 @@ impl Builtin for ReadTool {
         let page = Page {
             first: input.offset.unwrap_or(1).max(1),
             max_lines: input.limit.unwrap_or(DEFAULT_LINES).max(1),
-            max_bytes: result_limit(&cx),
+            max_bytes: page_limit(&cx, MAX_BYTES).await,
         };
         let reading = move || tool.read(&input.path, opened?, page, &cx.run.cancel);
         tokio::task::spawn_blocking(reading).await?.map_err(|error| cannot("read", &path, error))
@@ -64,26 +65,33 @@ impl ReadTool {
     fn read(
         self,
         path: &Path,
-        mut file: OpenFile,
+        file: OpenFile,
         page: Page,
         cancel: &CancellationToken,
     ) -> io::Result<ToolOutput> {
-        let mut head = Vec::new();
-        file.reader.by_ref().take(SNIFF_BYTES).read_to_end(&mut head)?;
-        let whole = head.as_slice().chain(file.reader);
+        let (head, rest) = sniff(file.reader)?;
+        let whole = head.as_slice().chain(rest);
         match Media::detect(path, &head)? {
             Some(media) if self.media => Ok(ToolOutput::new(vec![media.load(path, whole)?])),
             Some(media) => Ok(format!("[{media}, {} bytes. This model cannot view it.]", file.size).into()),
             None => {
                 let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(whole);
-                let mut text = BufReader::with_capacity(64 * 1024, text);
-                if text.fill_buf()?.contains(&0) {
+                let (head, text) = sniff(text)?;
+                if head.contains(&0) {
                     return Err(io::Error::other(format!("it is a binary file of {} bytes", file.size)));
                 }
+                let text = BufReader::with_capacity(64 * 1024, head.as_slice().chain(text));
                 page.render(text, cancel).map(Into::into)
             }
         }
     }
+}
+
+/// The start of a stream, however many reads that takes, and the rest.
+fn sniff<R: Read>(mut stream: R) -> io::Result<(Vec<u8>, R)> {
+    let mut head = Vec::new();
+    stream.by_ref().take(SNIFF_BYTES).read_to_end(&mut head)?;
+    Ok((head, stream))
 }
 
 /// The part of a file that one call shows.
@@ -128,7 +136,9 @@ impl Page {
         let total = line_feeds + skip_lines(&mut text, usize::MAX, cancel)? + 1;
         if shown < total {
             let (first, last) = (self.first, self.first + shown - 1);
-            page += &format!("\n[Showing lines {first}-{last} of {total}. Use offset/limit to read more.]");
+            let out_of_room = last < total && shown < self.max_lines;
+            let next = if out_of_room { format!("offset={}", last + 1) } else { "offset/limit".into() };
+            page += &format!("\n[Showing lines {first}-{last} of {total}. Use {next} to read more.]");
         }
         Ok(page)
     }

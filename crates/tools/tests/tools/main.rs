@@ -3,8 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod change;
+mod fetch;
+mod html;
 mod read;
+mod search;
 mod shell;
+mod specs;
 
 use std::fs;
 use std::sync::{Arc, Mutex};

@@ -1,5 +1,6 @@
 use serde_json::json;
 use strands_core::{Access, Document, Image, ImageFormat, MediaSource, ResultBlock, Tool, ToolOutput};
+use strands_testkit::{ScriptedModel, Step};
 use strands_tools::read;
 
 use crate::Workspace;
@@ -48,16 +49,33 @@ async fn following_the_offsets_shows_every_line_once() {
         let (body, ending) = page.rsplit_once('\n').unwrap();
         seen.extend(body.split('\n').map(|line| line[7..].to_owned()));
         let last = seen.len();
-        assert_eq!(ending, format!("[Showing lines {first}-{last} of 3000. Use offset/limit to read more.]"));
+        let next = if last < 3_000 { format!("offset={}", last + 1) } else { "offset/limit".into() };
+        assert_eq!(ending, format!("[Showing lines {first}-{last} of 3000. Use {next} to read more.]"));
         assert!(page.len() < 100_100);
     }
     assert_eq!(seen, lines);
 }
 
 #[tokio::test]
+async fn a_page_takes_an_eighth_of_a_small_window_unless_code_reads_it() {
+    let mut workspace = Workspace::with("f", format!("{}\n", "x".repeat(92)).repeat(1_000));
+    for (window, nested, ending) in [
+        (8_000, false, "[Showing lines 1-40 of 1001. Use offset=41 to read more.]"),
+        (32_000, false, "[Showing lines 1-160 of 1001. Use offset=161 to read more.]"),
+        (0, false, "[Showing lines 1-20 of 1001. Use offset=21 to read more.]"),
+        (8_000, true, "  1001\t"),
+    ] {
+        workspace.cx.model = ScriptedModel::from_fn(window, |_| Step::text("unused"));
+        workspace.cx.nested = nested;
+        let page = workspace.text(&read(true), json!({ "path": "f" })).await;
+        assert_eq!(page.rsplit('\n').next(), Some(ending));
+    }
+}
+
+#[tokio::test]
 async fn a_line_of_fifty_megabytes_is_cut_between_characters() {
     let expected = format!(
-        "     1\t{} [line cut after 99999 bytes]\n[Showing lines 1-1 of 2. Use offset/limit to read more.]",
+        "     1\t{} [line cut after 99999 bytes]\n[Showing lines 1-1 of 2. Use offset=2 to read more.]",
         "漢".repeat(33_333)
     );
     assert_eq!(text_of("f", "漢".repeat(17_000_000) + "\nend").await, expected);
