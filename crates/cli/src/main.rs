@@ -1,1 +1,73 @@
-fn main() {}
+//! The `strands` command: arguments, wiring, and the print and plain modes.
+
+mod args;
+mod commands;
+mod console;
+mod logging;
+mod plain;
+mod print;
+mod setup;
+mod signals;
+
+use std::io::{self, IsTerminal, Read};
+use std::process::ExitCode;
+
+use args::{Cli, OutputFormat};
+use strands_harness::{Error, Result};
+
+/// Far above what any model's window holds.
+const MAX_REQUEST_BYTES: u64 = 64 << 20;
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        console::report(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let Some((cli, command)) = args::parse()? else { return Ok(ExitCode::SUCCESS) };
+    let mut setup = setup::gather(&cli.agent)?;
+    logging::start(&setup)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
+    let status = if let Some(command) = command {
+        runtime.block_on(commands::run(command, setup)).map(|()| ExitCode::SUCCESS)
+    } else if cli.print || cli.output_format.is_some() || !io::stdin().is_terminal() {
+        let format = cli.output_format.unwrap_or(OutputFormat::Text);
+        runtime.block_on(print::run(setup, print_request(cli)?, format))
+    } else {
+        setup.options.can_ask = true;
+        runtime.block_on(plain::run(setup, cli.request.or(cli.prompt)))
+    };
+    // A thread that waits for input or for a name server must not hold up the exit.
+    runtime.shutdown_background();
+    status
+}
+
+/// Standard input is read only if no argument holds the request.
+fn print_request(cli: Cli) -> Result<String> {
+    let request = match cli.request.or(cli.prompt) {
+        Some(request) => request,
+        None if io::stdin().is_terminal() => String::new(),
+        None => piped_text()?,
+    };
+    if request.trim().is_empty() {
+        return Err(Error::new("the request is empty").hint("run `strands -p \"your request\"`, or pipe the request in"));
+    }
+    Ok(request)
+}
+
+fn piped_text() -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(MAX_REQUEST_BYTES + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))? as u64 > MAX_REQUEST_BYTES {
+        return Err(Error::new(format!("the piped request is larger than {} MiB", MAX_REQUEST_BYTES >> 20))
+            .hint("save it in a file, and ask the agent to search that"));
+    }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        Error::new(format!("the piped request is not UTF-8 text: {error}")).hint("convert it first, for instance with `iconv -t UTF-8`")
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}

@@ -11,7 +11,7 @@ use crate::executor::Toolbox;
 use crate::hook::{
     AfterInvocation, AfterModelCall, AfterTools, BeforeInvocation, BeforeModelCall, BeforeTools, Hooks, Scope,
 };
-use crate::reply::{is_blank, normalize};
+use crate::reply::normalize;
 use crate::text::estimate_tokens;
 use crate::{
     Block, BoxError, Change, Conversation, Delta, Event, Executor, Hook, InvalidChange, Message, Metadata,
@@ -21,7 +21,7 @@ use crate::{
 
 /// How long a model may be silent before the watcher hears of it.
 const STALL_NOTICE: Duration = Duration::from_secs(15);
-const MAX_CONCURRENT_TOOLS: usize = 16;
+const DEFAULT_PARALLEL_TOOLS: usize = 16;
 
 /// A model, its tools and a conversation.
 pub struct Agent {
@@ -41,6 +41,8 @@ pub struct AgentBuilder {
     pub hooks: Vec<Arc<dyn Hook>>,
     pub sandbox: Option<Arc<dyn Sandbox>>,
     pub executor: Executor,
+    /// How many calls of one reply may run at once.
+    pub max_parallel_tools: usize,
 }
 
 /// How an invocation ended.
@@ -94,6 +96,7 @@ impl Agent {
             hooks: Vec::new(),
             sandbox: None,
             executor: Executor::default(),
+            max_parallel_tools: DEFAULT_PARALLEL_TOOLS,
         }
     }
 
@@ -126,7 +129,7 @@ impl Agent {
 
     /// Appends a message, less its blank text. Does nothing if that leaves it empty.
     pub async fn append(&mut self, mut message: Message, run: &Run) -> Result<(), AgentError> {
-        message.content.retain(|block| !is_blank(block));
+        message.content.retain(|block| !block.is_blank());
         if message.content.is_empty() {
             return Ok(());
         }
@@ -314,7 +317,7 @@ impl Agent {
                 }
             };
             let waiting: Vec<_> = group.iter().map(start).collect();
-            let mut running = futures_util::stream::iter(waiting).buffer_unordered(MAX_CONCURRENT_TOOLS);
+            let mut running = futures_util::stream::iter(waiting).buffer_unordered(toolbox.max_parallel);
             while let Some((result, change)) = running.next().await {
                 let finished = Event::ToolFinished { result: result.clone(), change: change.map(Arc::new) };
                 self.commit(Change::ToolResult(result), run).await?;
@@ -357,7 +360,7 @@ impl AgentBuilder {
 
     /// The agent, with an empty conversation.
     pub fn build(self) -> Agent {
-        let Self { model, system_prompt: system, tools: added, hooks, sandbox, executor } = self;
+        let Self { model, system_prompt: system, tools: added, hooks, sandbox, executor, max_parallel_tools } = self;
         let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
         for tool in added {
             tools.retain(|earlier| earlier.spec().name != tool.spec().name);
@@ -366,7 +369,8 @@ impl AgentBuilder {
         let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
         let prompt_tokens =
             estimate_tokens(&system) + specs.iter().map(ToolSpec::estimate_tokens).sum::<u64>();
-        let toolbox = Arc::new(Toolbox { tools, specs, hooks: Hooks::new(hooks), sandbox, executor });
+        let (hooks, max_parallel) = (Hooks::new(hooks), max_parallel_tools.max(1));
+        let toolbox = Arc::new(Toolbox { tools, specs, hooks, sandbox, executor, max_parallel });
         Agent { model, system, prompt_tokens, toolbox, conversation: Conversation::default() }
     }
 }

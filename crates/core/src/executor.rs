@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::hook::{AfterToolCall, BeforeToolCall, Hooks};
 use crate::text::error_chain;
 use crate::{
-    Access, Event, FileChange, ResultBlock, Sandbox, Tool, ToolContext, ToolError, ToolOutput, ToolResult,
+    Access, Event, FileChange, Sandbox, Tool, ToolContext, ToolError, ToolOutput, ToolResult,
     ToolSpec, ToolUse,
 };
 
@@ -35,6 +35,7 @@ pub(crate) struct Toolbox {
     pub(crate) hooks: Hooks,
     pub(crate) sandbox: Option<Arc<dyn Sandbox>>,
     pub(crate) executor: Executor,
+    pub(crate) max_parallel: usize,
 }
 
 impl Toolbox {
@@ -53,28 +54,24 @@ impl Toolbox {
         cx.run.emit(Event::ToolStarted { call: call.clone() });
         loop {
             let mut effective = call.clone();
-            let (result, change) = match self.attempt(&cx, &mut effective).await {
-                Ok(ToolOutput { status, content, change }) => {
-                    (ToolResult { id: call.id.clone(), status, content }, change)
-                }
-                Err(ToolError(text)) => (ToolResult::error(&call.id, text), None),
+            let output = match self.admit(&cx, &mut effective).await {
+                Ok(tool) => invoke(&cx, &*tool, &effective).await,
+                Err(error) => Err(error),
             };
-            let mut event = AfterToolCall { call: &effective, result, retry: false };
-            for hook in &self.hooks.after {
-                if let Err(error) = hook.after_tool_call(&cx, &mut event).await {
-                    // The hook may have been there to remove something, so the result must not pass.
-                    let text = format!("Error: the result was withheld: {}", error_chain(&*error));
-                    event.result = ToolResult::error(&call.id, text);
-                }
-            }
+            let (event, change) = self.review(&cx, &effective, output).await;
             if !event.retry || cx.run.cancel.is_cancelled() {
-                tracing::debug!(tool = call.name, id = call.id, status = ?event.result.status, "tool finished");
-                return (without_blanks(ToolResult { id: call.id, ..event.result }), change);
+                return (event.result, change);
             }
         }
     }
 
-    async fn attempt(&self, cx: &ToolContext, call: &mut ToolUse) -> Result<ToolOutput, ToolError> {
+    /// Runs a call that the `before_tool_call` hooks have already admitted.
+    pub(crate) async fn run_admitted(&self, cx: &ToolContext, tool: &dyn Tool, call: &ToolUse) -> ToolResult {
+        self.review(cx, call, invoke(cx, tool, call).await).await.0.result
+    }
+
+    /// Finds the tool and lets hooks change or refuse the call.
+    async fn admit(&self, cx: &ToolContext, call: &mut ToolUse) -> Result<Arc<dyn Tool>, ToolError> {
         if let Some(reason) = &call.malformed {
             return Err(ToolError(format!("Error: the call did not run, because {reason}. Send it again.")));
         }
@@ -95,25 +92,33 @@ impl Toolbox {
                 return Err(ToolError(text));
             }
         }
-        if cx.run.cancel.is_cancelled() {
-            return Err(ToolError::new(NOT_RUN));
-        }
         *call = event.call;
+        Ok(event.tool)
+    }
 
-        let running = AssertUnwindSafe(event.tool.call(cx.clone(), call.input.clone())).catch_unwind();
-        let given_up = async {
-            cx.run.cancel.cancelled().await;
-            if event.tool.handles_cancel() {
-                tokio::time::sleep(CANCEL_GRACE).await;
-            }
+    /// Lets hooks change the result.
+    async fn review<'a>(
+        &self,
+        cx: &ToolContext,
+        call: &'a ToolUse,
+        output: Result<ToolOutput, ToolError>,
+    ) -> (AfterToolCall<'a>, Option<FileChange>) {
+        let id = &cx.tool_use_id;
+        let (result, change) = match output {
+            Ok(ToolOutput { status, content, change }) => (ToolResult { id: id.clone(), status, content }, change),
+            Err(ToolError(text)) => (ToolResult::error(id, text), None),
         };
-        tokio::select! {
-            biased;
-            finished = running => finished
-                .unwrap_or_else(|_| Err(ToolError(format!("the tool `{}` crashed", call.name))))
-                .map_err(|ToolError(text)| ToolError(format!("Error: {text}"))),
-            () = given_up => Err(ToolError::new(CANCELLED)),
+        let mut event = AfterToolCall { call, result, retry: false };
+        for hook in &self.hooks.after {
+            if let Err(error) = hook.after_tool_call(cx, &mut event).await {
+                // The hook may have been there to remove something, so the result must not pass.
+                let text = format!("Error: the result was withheld: {}", error_chain(&*error));
+                event.result = ToolResult::error(id, text);
+            }
         }
+        tracing::debug!(tool = call.name, id, status = ?event.result.status, "tool finished");
+        event.result = ToolResult { id: id.clone(), ..event.result }.without_blanks();
+        (event, change)
     }
 
     fn find(&self, name: &str) -> Option<&Arc<dyn Tool>> {
@@ -122,11 +127,22 @@ impl Toolbox {
     }
 }
 
-/// Providers refuse blank text and results with no content.
-fn without_blanks(mut result: ToolResult) -> ToolResult {
-    result.content.retain(|block| !matches!(block, ResultBlock::Text(text) if text.trim().is_empty()));
-    if result.content.is_empty() {
-        result.content.push(ResultBlock::Text("(no output)".into()));
+async fn invoke(cx: &ToolContext, tool: &dyn Tool, call: &ToolUse) -> Result<ToolOutput, ToolError> {
+    if cx.run.cancel.is_cancelled() {
+        return Err(ToolError::new(NOT_RUN));
     }
-    result
+    let running = AssertUnwindSafe(tool.call(cx.clone(), call.input.clone())).catch_unwind();
+    let given_up = async {
+        cx.run.cancel.cancelled().await;
+        if tool.handles_cancel() {
+            tokio::time::sleep(CANCEL_GRACE).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        finished = running => finished
+            .unwrap_or_else(|_| Err(ToolError(format!("the tool `{}` crashed", call.name))))
+            .map_err(|ToolError(text)| ToolError(format!("Error: {text}"))),
+        () = given_up => Err(ToolError::new(CANCELLED)),
+    }
 }

@@ -198,6 +198,11 @@ impl Block {
         Self::Injected { source: source.into(), text: text.into() }
     }
 
+    /// Whether this is text that providers refuse.
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self::Text(text) | Self::Injected { text, .. } if text.trim().is_empty())
+    }
+
     fn estimate_tokens(&self) -> u64 {
         match self {
             Self::Text(text) | Self::Injected { text, .. } => estimate_tokens(text),
@@ -249,6 +254,27 @@ impl ToolResult {
     /// A failure that the model reads as `text`.
     pub fn error(id: impl Into<String>, text: impl Into<String>) -> Self {
         Self { id: id.into(), status: ToolStatus::Error, content: vec![ResultBlock::Text(text.into())] }
+    }
+
+    /// The result with no blank text and at least one block, as providers demand.
+    pub fn without_blanks(mut self) -> Self {
+        self.content.retain(|block| !matches!(block, ResultBlock::Text(text) if text.trim().is_empty()));
+        if self.content.is_empty() {
+            self.content.push(ResultBlock::Text("(no output)".into()));
+        }
+        self
+    }
+
+    /// The text to show a person. For a command's result, that is its output, with its exit status beside it.
+    pub fn display_text(&self) -> (String, Option<i64>) {
+        match self.content.as_slice() {
+            [ResultBlock::Json(json)] if json["output"].is_string() && json["exit_code"].is_i64() => {
+                let parts = ["output", "error", "note"].into_iter().filter_map(|key| json[key].as_str());
+                let parts: Vec<_> = parts.map(str::trim_end).filter(|part| !part.is_empty()).collect();
+                (parts.join("\n"), json["exit_code"].as_i64())
+            }
+            _ => (self.text(), None),
+        }
     }
 
     /// The text and JSON blocks, one after the other on their own lines.

@@ -11,7 +11,7 @@ const MAX_NAME_LEN: usize = 64;
 /// Drops blank text, disarms the calls of a reply that was cut short, and settles the stop reason.
 pub(crate) fn normalize(reply: &mut Reply, conversation: &Conversation) {
     use StopReason::*;
-    reply.content.retain(|block| !is_blank(block));
+    reply.content.retain(|block| !block.is_blank());
     let mut ids = HashSet::new();
     for block in &mut reply.content {
         let Block::ToolUse(call) = block else { continue };
@@ -23,11 +23,6 @@ pub(crate) fn normalize(reply: &mut Reply, conversation: &Conversation) {
             *block = Block::injected("loop", note);
         }
     }
-}
-
-/// Whether a block is text that providers refuse.
-pub(crate) fn is_blank(block: &Block) -> bool {
-    matches!(block, Block::Text(text) | Block::Injected { text, .. } if text.trim().is_empty())
 }
 
 impl ToolUse {

@@ -1,4 +1,4 @@
-//! Shortening and estimating text.
+//! Shortening, estimating and disarming text.
 
 use std::borrow::Cow;
 use std::error::Error;
@@ -17,6 +17,26 @@ pub fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }
+}
+
+/// `text` without the characters that a terminal would act on. Line feeds and tabs stay.
+///
+/// Each character is judged alone, so a sequence that is split across pieces is disarmed too.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.contains(is_active) { text.replace(is_active, "").into() } else { text.into() }
+}
+
+/// `text` with each character that a terminal would act on or hide spelled out, for a person who must see
+/// exactly what they approve.
+pub fn spelled_out(text: &str) -> String {
+    let is_hidden = |c| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}' | '\u{feff}');
+    let spell = |c: char| if is_active(c) || is_hidden(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(spell).collect()
+}
+
+/// Controls, and the overrides that reorder what is displayed.
+fn is_active(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Joins an error and its causes into one line.

@@ -137,6 +137,13 @@ impl ToolContext {
         run.emit(Event::ToolFinished { result: result.clone(), change: change.map(Arc::new) });
         result
     }
+
+    /// Runs this call, which hooks have admitted, on `tool`, and passes the result through the
+    /// `after_tool_call` hooks. It is for a tool that defers its work, as a background task does.
+    pub async fn run_deferred(&self, tool: &dyn Tool, input: Value) -> ToolResult {
+        let call = ToolUse::new(&self.tool_use_id, &tool.spec().name, input);
+        self.toolbox.run_admitted(self, tool, &call).await
+    }
 }
 
 impl ToolSpec {

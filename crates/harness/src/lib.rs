@@ -1,1 +1,28 @@
-//! From a profile to a working agent: configuration, sessions, permissions, context, memory and skills.
+//! From a profile to a working agent.
+//!
+//! A front end gathers a [`Setup`], starts a [`Controller`] with it, sends it [`Command`]s and reads
+//! [`Update`]s. This crate knows nothing of terminals or of JSON-RPC.
+
+mod answer;
+mod assemble;
+pub mod background;
+pub mod config;
+pub mod context;
+mod controller;
+mod error;
+mod link;
+pub mod permissions;
+mod prompt;
+pub mod script_hooks;
+pub mod secrets;
+mod services;
+pub mod session;
+mod setup;
+mod subagent;
+
+pub use controller::{Command, Controller, SessionInfo, TurnReport, Update, Updates};
+pub use error::{Error, Result};
+pub use services::list_models;
+pub use setup::{Host, Options, Parts, Setup};
+pub use strands_models::{Effort, PROVIDERS};
+pub use strands_sandbox::Mode as SandboxMode;

@@ -1,0 +1,227 @@
+//! Plain mode: a chat of prompts and lines, whose output can be redirected to a file.
+
+use std::collections::VecDeque;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, DefaultEditor};
+use strands_core::text::spelled_out;
+use strands_core::{Access, Approval, ApprovalRequest, Block, StopReason};
+use strands_harness::{Command, Controller, Error, Result, Setup, Update};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use crate::console::{self, Console, output_failed};
+use crate::signals::{INTERRUPTED, Signals};
+
+const PROMPT: &str = "you > ";
+const QUESTION: &str = "allow? [y/N, or say why not] ";
+
+pub(crate) async fn run(setup: Setup, request: Option<String>) -> Result<ExitCode> {
+    let keyboard = Keyboard::open()?;
+    let (console, mut signals) = (Console::transcript(&setup), Signals::catch()?);
+    let (controller, mut updates) = tokio::select! {
+        started = Controller::start(setup) => started?,
+        status = signals.next() => return Ok(status.into()),
+    };
+    let request = request.filter(|request| !request.trim().is_empty());
+    let mut chat = Chat { controller, console, keyboard, request, questions: VecDeque::new(), busy: true, exit: None };
+    loop {
+        let shown = tokio::select! {
+            biased;
+            status = signals.next() => {
+                if chat.exit.is_some() {
+                    return Ok(status.into());
+                }
+                chat.signal(status);
+                Ok(())
+            }
+            // Output waits while a question is on the screen, so that nothing can push it out of sight.
+            update = updates.recv(), if !chat.keyboard.reading || chat.exit.is_some() => match update {
+                Some(Update::Closed) | None => return Ok(chat.exit.unwrap_or(1).into()),
+                Some(update) => chat.show(update),
+            },
+            line = chat.keyboard.line() => chat.take(line),
+        };
+        if let Err(error) = shown.and_then(|()| if updates.is_empty() { chat.next_input() } else { Ok(()) }) {
+            console::report(&output_failed(error));
+            chat.close(1);
+        }
+    }
+}
+
+struct Chat {
+    controller: Controller,
+    console: Console,
+    keyboard: Keyboard,
+    /// The request from the command line, until it is sent.
+    request: Option<String>,
+    questions: VecDeque<(u64, Box<ApprovalRequest>)>,
+    busy: bool,
+    /// The exit status, once the session is closing.
+    exit: Option<u8>,
+}
+
+impl Chat {
+    fn show(&mut self, update: Update) -> io::Result<()> {
+        match update {
+            Update::Ready(info) => {
+                let session = info.session_id.map(|id| format!(", session {id}")).unwrap_or_default();
+                let name = info.setup.profile.display_name();
+                self.console.note(&format!("{name} on {}{session}. Type exit to leave.", info.model))?;
+                self.busy = false;
+                if let Some(request) = self.request.take() {
+                    self.console.note(&format!("{PROMPT}{request}"))?;
+                    self.send(request);
+                }
+            }
+            Update::Event(event) => self.console.show(&event)?,
+            Update::ApprovalRequested { id, request } => self.questions.push_back((id, request)),
+            Update::ApprovalWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
+            Update::TurnEnded(report) => {
+                self.busy = false;
+                self.console.totals(report.spend, report.session_spend)?;
+                self.console.settle()?;
+                match (&report.outcome, report.answer()) {
+                    (Ok(outcome), _) if outcome.stop_reason == StopReason::Cancelled => self.console.note("[cancelled]")?,
+                    (_, Err(error)) => console::report(&error),
+                    _ => {}
+                }
+                self.console.note("")?;
+            }
+            Update::Failed(error) => console::report(&error),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Flushes, and asks for a line if one is due.
+    fn next_input(&mut self) -> io::Result<()> {
+        self.console.flush()?;
+        if self.keyboard.reading || self.exit.is_some() {
+            return Ok(());
+        }
+        if let Some((_, request)) = self.questions.front() {
+            self.console.settle()?;
+            let _ = io::stderr().write_all(describe(request).as_bytes());
+            // Keys typed before the question appeared are not an answer to it.
+            let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
+            self.keyboard.ask(QUESTION);
+        } else if !self.busy {
+            self.keyboard.ask(PROMPT);
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, line: Result<String, ReadlineError>) -> io::Result<()> {
+        let is = |line: &str, words: &[&str]| words.iter().any(|word| line.trim().eq_ignore_ascii_case(word));
+        match (line, self.questions.pop_front()) {
+            (Ok(line), Some((id, _))) => {
+                let approval = match &line {
+                    line if is(line, &["y", "yes"]) => Approval::Allow,
+                    line if is(line, &["", "n", "no"]) => Approval::Deny("the user declined".into()),
+                    reason => Approval::Deny(format!("the user declined: {}", reason.trim())),
+                };
+                self.controller.send(Command::Approve { id, approval });
+            }
+            (Err(ReadlineError::Interrupted), Some(_)) => self.signal(INTERRUPTED),
+            (Err(ReadlineError::Interrupted), None) => self.close(INTERRUPTED),
+            (Err(ReadlineError::Eof), _) => self.close(0),
+            (Err(error), _) => {
+                console::report(&Error::new(format!("cannot read from the terminal: {error}")));
+                self.close(1);
+            }
+            (Ok(line), None) if is(&line, &["exit", "quit", "/exit", "/quit"]) => self.close(0),
+            (Ok(line), None) if is(&line, &[""]) => {}
+            (Ok(line), None) => {
+                if !io::stdout().is_terminal() {
+                    self.console.note(&format!("{PROMPT}{line}"))?;
+                }
+                self.send(line);
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, request: String) {
+        self.busy = true;
+        self.controller.send(Command::Prompt(vec![Block::Text(request)]));
+    }
+
+    fn signal(&mut self, status: u8) {
+        if status == INTERRUPTED && self.busy && !self.keyboard.reading {
+            self.questions.clear();
+            self.controller.send(Command::Cancel);
+        } else {
+            self.close(status);
+        }
+    }
+
+    fn close(&mut self, status: u8) {
+        self.exit.get_or_insert(status);
+        self.controller.send(Command::Close);
+    }
+}
+
+/// The whole of what would run, with nothing hidden.
+fn describe(request: &ApprovalRequest) -> String {
+    let what = match &request.access {
+        Access::Command { script, unconfined: true } => format!("{script}\n(outside the sandbox)"),
+        Access::Command { script, .. } => script.clone(),
+        _ => format!("{:#}", request.call.input),
+    };
+    let reasons: String = request.reasons.iter().map(|(_, reason)| format!("{reason}\n")).collect();
+    spelled_out(&format!("{} needs your approval: {reasons}  {}\n", request.call.name, what.replace('\n', "\n  ")))
+}
+
+/// A line editor on a thread of its own, which reads only when asked.
+struct Keyboard {
+    prompts: mpsc::Sender<&'static str>,
+    lines: UnboundedReceiver<Result<String, ReadlineError>>,
+    reading: bool,
+    /// Put back at the end, since a signal can end the program while the editor has the terminal.
+    modes: Option<Termios>,
+}
+
+impl Keyboard {
+    fn open() -> Result<Self> {
+        let config = rustyline::Config::builder().behavior(Behavior::PreferTerm).build();
+        let mut editor = DefaultEditor::with_config(config).map_err(|error| Error::new(format!("cannot use the terminal: {error}")))?;
+        let (prompts, asked) = mpsc::channel();
+        let (sender, lines) = unbounded_channel();
+        let modes = termios::tcgetattr(io::stdin()).ok();
+        std::thread::spawn(move || {
+            for prompt in asked {
+                let line = editor.readline(prompt);
+                if let (Ok(line), PROMPT) = (&line, prompt) {
+                    let _ = editor.add_history_entry(line);
+                }
+                let _ = sender.send(line);
+            }
+        });
+        Ok(Self { prompts, lines, reading: false, modes })
+    }
+
+    fn ask(&mut self, prompt: &'static str) {
+        self.reading = true;
+        let _ = self.prompts.send(prompt);
+    }
+
+    async fn line(&mut self) -> Result<String, ReadlineError> {
+        let line = self.lines.recv().await.unwrap_or(Err(ReadlineError::Eof));
+        self.reading = false;
+        line
+    }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        const BRACKETED_PASTE_OFF: &[u8] = b"\x1b[?2004l\n";
+        if let Some(modes) = self.modes.as_ref().filter(|_| self.reading) {
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, modes);
+            let _ = std::fs::write("/dev/tty", BRACKETED_PASTE_OFF);
+        }
+    }
+}

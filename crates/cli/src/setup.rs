@@ -1,0 +1,134 @@
+//! Gathers a [`Setup`] from the process, the user's configuration and the flags.
+
+use std::env;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use strands_core::Limits;
+use strands_harness::config::{Config, Profile, ProfileDraft, env_file};
+use strands_harness::permissions::PermissionMode;
+use strands_harness::{Error, Host, Options, Parts, Result, SandboxMode, Setup};
+
+use crate::args::AgentArgs;
+use crate::console;
+
+pub(crate) fn gather(args: &AgentArgs) -> Result<Setup> {
+    let mut host = host(args)?;
+    let config = Config::load(&host.home)?;
+    let absolute = |paths: &[PathBuf]| paths.iter().map(|path| host.absolute(&host.workspace, path)).collect::<Vec<_>>();
+    let (env_files, mcp_configs) = (absolute(&args.env_file), absolute(&args.mcp_config));
+    let allow_write = absolute(&args.allow_write).iter().map(|path| directory(path, "--allow-write")).collect::<Result<_>>()?;
+
+    let mut variables = Vec::new();
+    for path in &env_files {
+        variables.extend(env_file::read(path)?);
+    }
+    variables.extend(config.variables().filter(|(_, value)| !value.is_empty()));
+    let process = || host.env.iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    // An empty variable of the process yields to a value from anywhere else.
+    host.env = process().chain(variables).chain(process().filter(|(_, value)| !value.is_empty())).collect();
+
+    let saved_mode = config.permissions.mode.filter(|&mode| mode != PermissionMode::Default);
+    let options = Options {
+        continue_latest: args.continue_latest,
+        permission_mode: args.permission_mode.or(saved_mode).unwrap_or(PermissionMode::Auto),
+        sandbox: args.sandbox.or(sandbox_variable()?).or(config.permissions.sandbox).unwrap_or_default(),
+        allow_network: args.allow_network,
+        allow_write,
+        pass_env: args.pass_env.clone(),
+        env_files,
+        mcp_configs,
+        limits: Limits {
+            turns: args.max_steps.map(NonZeroU64::get),
+            total_tokens: args.max_tokens.map(NonZeroU64::get),
+            output_tokens: None,
+            cost: args.max_cost,
+        },
+        ..Options::default()
+    };
+    let profile = profile(args, &config, &host)?;
+    Ok(Setup { host, config, profile, options, parts: Parts::default() })
+}
+
+fn host(args: &AgentArgs) -> Result<Host> {
+    let (mut variables, mut opaque_env) = (Vec::new(), Vec::new());
+    for (name, value) in env::vars_os() {
+        match (name.to_str(), value.to_str()) {
+            (Some(name), Some(value)) => variables.push((name.to_owned(), value.to_owned())),
+            _ => opaque_env.push((name, value)),
+        }
+    }
+    let home = env::home_dir().ok_or(Error::new("cannot find your home directory").hint("set HOME"))?;
+    let executable = env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
+    let (env, temp_dir) = (variables.into_iter().collect(), env::temp_dir());
+    let mut host = Host { workspace: PathBuf::new(), home, temp_dir, executable, env, opaque_env };
+    host.workspace = directory(&host.absolute(Path::new("."), args.dir.as_deref().unwrap_or(Path::new("."))), "--dir")?;
+    Ok(host)
+}
+
+fn directory(path: &Path, flag: &str) -> Result<PathBuf> {
+    // The trailing dot makes a file fail as "not a directory".
+    path.join(".").canonicalize().map_err(|error| {
+        Error::file("use the directory", path, error).hint(format!("give {flag} a directory that exists"))
+    })
+}
+
+/// Only from the process itself: an env file may be a project's, and must not switch the sandbox off.
+fn sandbox_variable() -> Result<Option<SandboxMode>> {
+    const NAME: &str = "STRANDS_CLI_SANDBOX";
+    let value = env::var_os(NAME).filter(|value| !value.is_empty());
+    let mode = value.map(|value| value.to_string_lossy().parse()).transpose();
+    mode.map_err(|error| Error::new(format!("in {NAME}: {error}")).hint(format!("correct or unset {NAME}")))
+}
+
+/// The saved profile, then each `--set`, then the dedicated flags.
+fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<Profile> {
+    let mut draft = ProfileDraft::new(config);
+    for assignment in &args.set {
+        draft.assign(assignment)?;
+    }
+    let text = |flag: &Option<String>| flag.as_deref().map(Value::from);
+    let word = |flag: &Option<String>| flag.as_deref().map(|word| word.trim().to_lowercase().into());
+    let list = |flag: &Option<String>| flag.as_deref().map(|names| items(names).collect::<Value>());
+    // A path on the command line starts at the workspace, not at the saved profile's base directory.
+    let path = |path: &str| Value::from(host.absolute(&host.workspace, path).to_string_lossy());
+    let skills = args.skills.as_deref().map(|sources| match sources.trim() {
+        off if off.eq_ignore_ascii_case("off") => false.into(),
+        _ => items(sources).map(|source| if source.contains("://") { source.into() } else { path(source) }).collect(),
+    });
+    let policy = |policy: &String| if policy.trim().ends_with(".cedar") { path(policy.trim()) } else { policy.as_str().into() };
+    let caching = args.caching.or(args.cache.then_some(true)).or(args.no_cache.then_some(false));
+    let flags: [(&[&str], Option<Value>); 13] = [
+        (&["name"], text(&args.name)),
+        (&["description"], text(&args.description)),
+        (&["instructions"], text(&args.instructions)),
+        (&["agentConfig", "systemPrompt"], text(&args.system_prompt)),
+        (&["model"], text(&args.model)),
+        (&["effort"], word(&args.effort)),
+        (&["caching"], caching.map(Value::from)),
+        (&["builtinTools"], list(&args.builtin_tools)),
+        (&["builtinPlugins"], list(&args.builtin_plugins)),
+        (&["contextManager"], word(&args.context_manager)),
+        (&["skills"], skills),
+        (&["interventions"], (!args.interventions.is_empty()).then(|| args.interventions.iter().map(policy).collect())),
+        (&["session", "id"], text(&args.session_id)),
+    ];
+    for (keys, value) in flags {
+        if let Some(value) = value {
+            draft.set(keys, value);
+        }
+    }
+    for (field, on) in [("session", args.session), ("memory", args.memory)] {
+        if let Some(on) = on {
+            draft.switch(field, on);
+        }
+    }
+    let (profile, warnings) = draft.finish()?;
+    warnings.iter().for_each(|warning| console::warn(warning));
+    Ok(profile)
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}

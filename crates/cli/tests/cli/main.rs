@@ -1,0 +1,4 @@
+//! Runs the real `strands` against scripted model servers.
+
+mod print;
+mod support;

@@ -1,0 +1,76 @@
+//! Puts an agent together from a session's services. The main agent and subagents come from this one place,
+//! so that all of them pass the same gate and act in the same sandbox.
+//!
+//! Hooks around a tool call run in this order. Before: script hooks (80), the gate (90), checkpoints (95).
+//! After: script hooks (-50), masking of secrets (0), offloading (50).
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use strands_core::{Agent, AgentBuilder, Sandbox, Tool};
+
+use crate::answer::InsistOnAnswer;
+use crate::background::Tasks;
+use crate::services::Services;
+use crate::{Result, prompt, subagent};
+
+/// How an agent differs from the main one, which has the default role.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Role {
+    /// 0 for the main agent, and one more for each level of delegation.
+    pub(crate) depth: u32,
+    /// Appended to the system prompt.
+    pub(crate) instructions: String,
+    pub(crate) model: Option<String>,
+    /// The built-in and MCP tools that it may have, if not all. Bookkeeping tools are always there.
+    pub(crate) tools: Option<BTreeSet<String>>,
+    /// The MCP servers whose tools it may have, if not all.
+    pub(crate) mcp_servers: Option<BTreeSet<String>>,
+}
+
+impl Role {
+    pub(crate) fn allows(&self, tool: &str) -> bool {
+        self.tools.as_ref().is_none_or(|tools| tools.contains(tool))
+    }
+}
+
+/// An agent with an empty conversation. Its background work goes to `tasks`.
+pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>) -> Result<Agent> {
+    let config = &services.setup.profile.agent_config;
+    let model_name = role.model.as_deref().unwrap_or(&services.model_name);
+    let mut agent = Agent::builder(services.agent_model(model_name, role.allows("web_search"))?)
+        .sandbox(services.sandbox.clone())
+        .executor(config.tool_executor)
+        .hook(InsistOnAnswer);
+    if let Some(count) = config.max_parallel_tools {
+        agent.max_parallel_tools = count.get() as usize;
+    }
+
+    add_builtin_tools(&mut agent, services, model_name)?;
+
+    agent.tools.retain(|tool| role.allows(&tool.spec().name));
+    subagent::install(&mut agent, services, role);
+    agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);
+
+    // Last, since it wraps the tools that are there.
+    tasks.install(&mut agent, &services.setup, role);
+    Ok(agent.build())
+}
+
+fn add_builtin_tools(agent: &mut AgentBuilder, services: &Services, model_name: &str) -> Result<()> {
+    let tools = &services.setup.profile.builtin_tools;
+    let mut add = |tool: Arc<dyn Tool>| agent.tools.push(tool);
+    if let Some(shell) = &tools.shell.0 {
+        add(Arc::new(strands_tools::shell(shell.description.clone(), services.sandbox.confinement())));
+    }
+    if let Some(read) = &tools.read.0 {
+        add(Arc::new(strands_tools::read(read.media.unwrap_or(services.capabilities(model_name)?.media))));
+    }
+    if tools.write.0.is_some() {
+        add(Arc::new(strands_tools::write()));
+    }
+    if tools.edit.0.is_some() {
+        add(Arc::new(strands_tools::edit()));
+    }
+    Ok(())
+}

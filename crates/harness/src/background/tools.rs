@@ -1,0 +1,112 @@
+//! What the model sees of background tasks: a flag on other tools, and a tool to manage them.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use strands_core::{Access, FileChange, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, tool};
+
+use super::{Tasks, When};
+
+pub(super) const MANAGE: &str = "strands_manage_background_task";
+const FLAG: &str = "_background_execution";
+
+/// A tool whose calls may become tasks.
+pub(super) struct Deferrable {
+    tool: Arc<dyn Tool>,
+    spec: ToolSpec,
+    when: When,
+    tasks: Arc<Tasks>,
+}
+
+impl Deferrable {
+    /// `None` if the tool stays as it is.
+    pub(super) fn wrap(tool: &Arc<dyn Tool>, when: When, tasks: &Arc<Tasks>) -> Option<Self> {
+        let mut spec = tool.spec().clone();
+        match when {
+            When::Never => return None,
+            When::Always => {}
+            When::Chosen => {
+                let properties = spec.input_schema.get_mut("properties")?.as_object_mut()?;
+                properties.insert(FLAG.into(), json!({"type": "boolean"})).is_none().then_some(())?;
+            }
+        }
+        Some(Self { tool: tool.clone(), spec, when, tasks: tasks.clone() })
+    }
+}
+
+#[async_trait]
+impl Tool for Deferrable {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn aliases(&self) -> &[&str] {
+        self.tool.aliases()
+    }
+
+    fn access(&self, input: &Value) -> Access {
+        self.tool.access(&split_flag(input.clone()).0)
+    }
+
+    async fn preview(&self, cx: &ToolContext, input: &Value) -> Option<FileChange> {
+        self.tool.preview(cx, &split_flag(input.clone()).0).await
+    }
+
+    fn handles_cancel(&self) -> bool {
+        self.tool.handles_cancel()
+    }
+
+    async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError> {
+        let (input, chosen) = split_flag(input);
+        // Code that calls a tool needs its result, not a task id.
+        if cx.nested || !(chosen || self.when == When::Always) {
+            return self.tool.call(cx, input).await;
+        }
+        let task = self.tasks.spawn(cx, self.tool.clone(), input)?;
+        let text = format!(
+            "Started background task {} ({}). Its result will be sent to you: do not poll. Go on, or end your reply to wait.",
+            task.task_id, task.tool_name
+        );
+        Ok(text.into())
+    }
+}
+
+fn split_flag(mut input: Value) -> (Value, bool) {
+    let flag = input.as_object_mut().and_then(|fields| fields.shift_remove(FLAG));
+    (input, flag.is_some_and(|flag| flag == true))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct ManageInput {
+    mode: Mode,
+    #[serde(alias = "task_id")]
+    task_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    List,
+    Get,
+    Cancel,
+}
+
+pub(super) fn manage(tasks: Arc<Tasks>) -> impl Tool {
+    let description = "Manage background tasks. A call with _background_execution true becomes one; its result arrives later by itself.";
+    tool(MANAGE, description, move |cx, input| run_manage(tasks.clone(), cx, input)).internal()
+}
+
+async fn run_manage(tasks: Arc<Tasks>, cx: ToolContext, input: ManageInput) -> Result<ToolOutput, ToolError> {
+    let id = match (&input.mode, input.task_id) {
+        (Mode::List, _) => return Ok(json!({"tasks": tasks.list()}).into()),
+        (_, id) => id.ok_or(ToolError::new("`taskId` is required for this mode"))?,
+    };
+    let unknown = || ToolError(format!("there is no task `{id}`"));
+    if let Mode::Cancel = input.mode {
+        tasks.cancel(&id).await.ok_or_else(unknown)?;
+    }
+    Ok(ToolOutput::new(tasks.get(&id, &cx.state).ok_or_else(unknown)?.content))
+}

@@ -1,0 +1,153 @@
+//! The user's configuration: `~/.strands/cli.toml` if it exists, or else `~/.strands/cli/config.json`.
+//!
+//! Nothing in a workspace is ever read as configuration, so a project cannot widen its own permissions.
+
+pub mod document;
+mod edit;
+pub mod env_file;
+mod overrides;
+mod profile;
+mod settings;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use overrides::ProfileDraft;
+pub use profile::{AgentConfig, MemoryConfig, Plugin, Profile, SessionConfig, Switch};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+pub use settings::{ColorMode, Settings, ToolOutputStyle, TranscriptSpacing};
+use strands_models::{ModelFacts, PROVIDERS};
+pub use tools::{BuiltinTools, CodeConfig, SearchChoice};
+
+use crate::permissions::PermissionConfig;
+use crate::script_hooks::HookConfig;
+use crate::{Error, Result};
+
+/// The newest layout that this build understands. A file without a `version` has this first one.
+const VERSION: u32 = 1;
+
+/// The variables that the config may set.
+const STORABLE_VARIABLES: [&str; 12] = [
+    "AWS_PROFILE",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "ANTHROPIC_BASE_URL",
+    "OPENAI_BASE_URL",
+    "GOOGLE_GEMINI_BASE_URL",
+    "OLLAMA_HOST",
+    "OLLAMA_MODEL",
+    "LITELLM_BASE_URL",
+    "LITELLM_MODEL",
+];
+
+/// The variables that hold provider credentials. They are never read from the config or stored in it.
+pub const CREDENTIAL_VARIABLES: [&str; 13] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "LITELLM_API_KEY",
+    "OLLAMA_API_KEY",
+    "EXA_API_KEY",
+    "TAVILY_API_KEY",
+];
+
+/// The configuration file. Every key is optional, and unknown top-level keys are left alone.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, expecting = "an object")]
+pub struct Config {
+    version: Option<u32>,
+    pub providers: Option<ProviderConfig>,
+    /// The saved profile, as written. [`ProfileDraft`] applies a run's overrides to it.
+    pub profile: Map<String, Value>,
+    pub profile_base_dir: Option<String>,
+    pub agent_project: Option<String>,
+    pub permissions: PermissionConfig,
+    pub settings: Settings,
+    /// Windows, output limits and prices by `provider/model`, over the built-in table.
+    pub models: BTreeMap<String, ModelFacts>,
+    pub hooks: HookConfig,
+}
+
+/// The `providers` key.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(expecting = "an object")]
+pub struct ProviderConfig {
+    /// The providers whose models are listed.
+    pub enabled: Vec<String>,
+    #[serde(default)]
+    pub environment: BTreeMap<String, String>,
+}
+
+impl Config {
+    /// The file in use for this home directory. It may not exist.
+    pub fn path(home: &Path) -> PathBuf {
+        let toml = home.join(".strands/cli.toml");
+        if toml.exists() { toml } else { home.join(".strands/cli/config.json") }
+    }
+
+    /// Reads the file. With no file, gives the defaults.
+    pub fn load(home: &Path) -> Result<Self> {
+        let path = Self::path(home);
+        let hint = |error: Error| error.hint("correct the file, or move it aside to use the defaults");
+        match document::read(&path).map_err(hint)? {
+            Some(document) => Self::from_document(document, &path).map_err(hint),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// Changes the value at `keys` in the file and nothing else, and returns the new configuration.
+    ///
+    /// `change` gets the present value, or null, while other processes are locked out. A file that is
+    /// broken, or would become so, is left as it is.
+    pub fn update(home: &Path, keys: &[&str], change: impl FnOnce(Value) -> Value) -> Result<Self> {
+        edit::update(&Self::path(home), keys, change)
+    }
+
+    /// The saved variables.
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        self.providers.iter().flat_map(|providers| providers.environment.clone())
+    }
+
+    fn from_document(mut document: Value, path: &Path) -> Result<Self> {
+        let invalid = |cause: String| Error::new(format!("in `{}`: {cause}", path.display()));
+        restore_nulls(&mut document);
+        let mut config: Self = document::parse(&document).map_err(invalid)?;
+        if let Some(version) = config.version.filter(|&version| version > VERSION) {
+            return Err(invalid(format!("version {version} needs a newer strands")));
+        }
+        Profile::from_json(&Value::Object(config.profile.clone()))
+            .map_err(|cause| invalid(format!("profile.{cause}")))?;
+        if let Some(providers) = &mut config.providers {
+            providers.environment.retain(|name, _| !CREDENTIAL_VARIABLES.contains(&name.as_str()));
+            document::all_known(&providers.enabled, &PROVIDERS)
+                .map_err(|cause| invalid(format!("providers.enabled: {cause}")))?;
+            document::all_known(providers.environment.keys(), &STORABLE_VARIABLES)
+                .map_err(|cause| invalid(format!("providers.environment: {cause}")))?;
+        }
+        Ok(config)
+    }
+}
+
+/// TOML has no null, so the TOML form lists the paths that hold one.
+fn restore_nulls(document: &mut Value) {
+    let paths = document.as_object_mut().and_then(|root| root.shift_remove("__strands_null_paths"));
+    for path in paths.iter().filter_map(Value::as_array).flatten() {
+        let keys: Vec<&str> = match path {
+            Value::Array(keys) => keys.iter().filter_map(Value::as_str).collect(),
+            other => other.as_str().into_iter().flat_map(|dotted| dotted.split('.')).collect(),
+        };
+        if !keys.is_empty() {
+            *document::slot(document, &keys) = Value::Null;
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! The portable profile: what an agent is, whichever machine runs it.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use strands_core::{Executor, RetryPolicy};
+use strands_models::Effort;
+
+use super::{BuiltinTools, document};
+use crate::background::BackgroundConfig;
+use crate::context::ContextConfig;
+
+/// The fields that [`Profile`] reads.
+const FIELDS: [&str; 16] = [
+    "name",
+    "description",
+    "instructions",
+    "model",
+    "effort",
+    "builtinTools",
+    "builtinPlugins",
+    "caching",
+    "contextManager",
+    "session",
+    "memory",
+    "skills",
+    "mcpServers",
+    "interventions",
+    "agentConfig",
+    "dependencies",
+];
+
+/// The fields that name JavaScript or Python code.
+const MODULE_FIELDS: [&str; 8] = [
+    "tools",
+    "subagents",
+    "plugins",
+    "memoryStores",
+    "interventionModules",
+    "modelModule",
+    "sandbox",
+    "agentConfigModules",
+];
+
+const AGENT_CONFIG_FIELDS: [&str; 6] =
+    ["systemPrompt", "toolExecutor", "maxParallelTools", "backgroundTasks", "retry", "streamIdleTimeoutMs"];
+
+/// A checked profile.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase", default, expecting = "an object")]
+pub struct Profile {
+    #[serde(deserialize_with = "not_blank")]
+    pub name: Option<String>,
+    pub description: String,
+    /// Appended to the system prompt.
+    pub instructions: String,
+    /// `None` picks a model by the credentials at hand.
+    #[serde(deserialize_with = "not_blank")]
+    pub model: Option<String>,
+    pub effort: Effort,
+    pub builtin_tools: BuiltinTools,
+    #[serde(deserialize_with = "distinct")]
+    pub builtin_plugins: Vec<Plugin>,
+    pub caching: bool,
+    pub context_manager: ContextConfig,
+    pub session: Switch<SessionConfig>,
+    pub memory: Switch<MemoryConfig>,
+    /// `None` is off; no sources means `./.agent/skills`.
+    #[serde(deserialize_with = "skill_sources")]
+    pub skills: Option<Vec<String>>,
+    /// A server map, `{mcpServers: map}`, the path of a file with either, or null.
+    pub mcp_servers: Value,
+    #[serde(deserialize_with = "strings")]
+    pub interventions: Vec<String>,
+    pub agent_config: AgentConfig,
+    /// The fields in use that name code.
+    #[serde(skip)]
+    pub module_fields: Vec<&'static str>,
+}
+
+/// A built-in plugin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plugin {
+    Todos,
+    Environment,
+}
+
+/// The object form of `session`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SessionConfig {
+    #[serde(deserialize_with = "not_blank")]
+    pub id: Option<String>,
+    #[serde(deserialize_with = "not_blank")]
+    pub dir: Option<String>,
+}
+
+/// The object form of `memory`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct MemoryConfig {
+    #[serde(deserialize_with = "not_blank")]
+    pub dir: Option<String>,
+}
+
+/// Options of the loop itself.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, expecting = "an object")]
+pub struct AgentConfig {
+    /// Replaces the whole prompt, `instructions` included.
+    pub system_prompt: Option<String>,
+    pub tool_executor: Executor,
+    pub max_parallel_tools: Option<NonZeroU32>,
+    pub background_tasks: Switch<BackgroundConfig>,
+    retry: RetryConfig,
+    stream_idle_timeout_ms: Option<NonZeroU64>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+struct RetryConfig {
+    max_attempts: Option<NonZeroU32>,
+    initial_delay_ms: Option<u32>,
+    max_delay_ms: Option<u32>,
+}
+
+/// A feature that is `false`, `true`, or an object of options. It is on by default.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Switch<T>(pub Option<T>);
+
+impl Profile {
+    /// Checks a profile, and returns it with a warning for each key that has no effect.
+    /// An error starts with the field's path.
+    pub fn from_json(json: &Value) -> Result<(Self, Vec<String>), String> {
+        let mut profile: Self = document::parse(json)?;
+        profile.module_fields = MODULE_FIELDS.into_iter().filter(|field| is_set(&json[field])).collect();
+
+        let keys = |object: &'_ Value| object.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        let unknown = keys(json).into_iter().filter(|key| !Self::has_field(key));
+        let unused = keys(&json["agentConfig"]).into_iter().filter(|key| !AGENT_CONFIG_FIELDS.contains(&key.as_str()));
+        let ignored = unknown.chain(unused.map(|key| format!("agentConfig.{key}")));
+        Ok((profile, ignored.map(|key| format!("the profile key `{key}` is unknown and has no effect")).collect()))
+    }
+
+    /// Whether a profile can have this top-level field.
+    pub(super) fn has_field(name: &str) -> bool {
+        FIELDS.contains(&name) || MODULE_FIELDS.contains(&name)
+    }
+
+    /// The fields that can be set, for an error message.
+    pub(super) fn field_list() -> String {
+        FIELDS.join(", ")
+    }
+
+    /// The agent's name.
+    pub fn display_name(&self) -> &str {
+        self.name.as_deref().unwrap_or("Strands harness")
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            name: None,
+            description: String::new(),
+            instructions: String::new(),
+            model: None,
+            effort: Effort::default(),
+            builtin_tools: BuiltinTools::default(),
+            builtin_plugins: vec![Plugin::Todos, Plugin::Environment],
+            caching: true,
+            context_manager: ContextConfig::default(),
+            session: Switch::default(),
+            memory: Switch::default(),
+            skills: Some(Vec::new()),
+            mcp_servers: Value::Null,
+            interventions: Vec::new(),
+            agent_config: AgentConfig::default(),
+            module_fields: Vec::new(),
+        }
+    }
+}
+
+impl AgentConfig {
+    /// The retry policy, with defaults for what is not set.
+    pub fn retry_policy(&self) -> RetryPolicy {
+        let default = RetryPolicy::default();
+        let delay = |ms: Option<u32>, default| ms.map_or(default, |ms| Duration::from_millis(ms.into()));
+        RetryPolicy {
+            max_attempts: self.retry.max_attempts.map_or(default.max_attempts, NonZeroU32::get),
+            initial_delay: delay(self.retry.initial_delay_ms, default.initial_delay),
+            max_delay: delay(self.retry.max_delay_ms, default.max_delay),
+        }
+    }
+
+    /// How long a model stream may be silent, if set.
+    pub fn stream_idle_timeout(&self) -> Option<Duration> {
+        self.stream_idle_timeout_ms.map(|ms| Duration::from_millis(ms.get()))
+    }
+}
+
+impl<T: Default> Default for Switch<T> {
+    fn default() -> Self {
+        Self(Some(T::default()))
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Switch<T> {
+    /// By hand, because an untagged enum would hide which field of the object is wrong.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct BoolOrObject<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for BoolOrObject<T> {
+            type Value = Option<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, false or an object")
+            }
+
+            fn visit_bool<E: de::Error>(self, on: bool) -> Result<Self::Value, E> {
+                Ok(on.then(T::default))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map)).map(Some)
+            }
+        }
+
+        deserializer.deserialize_any(BoolOrObject(PhantomData)).map(Self)
+    }
+}
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(map) => !map.is_empty(),
+        _ => true,
+    }
+}
+
+pub(super) fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match Option::<String>::deserialize(deserializer)? {
+        Some(text) if text.trim().is_empty() => Err(de::Error::custom("must not be blank")),
+        text => Ok(text.map(|text| text.trim().to_owned())),
+    }
+}
+
+pub(super) fn distinct<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + PartialEq,
+{
+    let items = Vec::<T>::deserialize(deserializer)?;
+    match (1..items.len()).find(|&index| items[..index].contains(&items[index])) {
+        Some(index) => Err(de::Error::custom(format!("item {} repeats an earlier one", index + 1))),
+        None => Ok(items),
+    }
+}
+
+/// Null, one string, or an array of them.
+fn strings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let items = match Value::deserialize(deserializer)? {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items,
+        one => vec![one],
+    };
+    items.into_iter().filter_map(|item| not_blank(item).map_err(de::Error::custom).transpose()).collect()
+}
+
+fn skill_sources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Bool(on) => Ok(on.then(Vec::new)),
+        sources => Ok(Some(strings(sources).map_err(de::Error::custom)?).filter(|list| !list.is_empty())),
+    }
+}

@@ -1,0 +1,104 @@
+//! What a front end and a session say to each other.
+
+use std::sync::Arc;
+
+use strands_core::{Approval, ApprovalRequest, Block, Event, Message, Outcome, Spend, StopReason, ToolSpec};
+use strands_models::Effort;
+
+use crate::background::TaskInfo;
+use crate::{Error, Result, Setup};
+
+/// A request to a session. Those that need the agent wait, in order, for the running turn to end.
+#[derive(Debug)]
+pub enum Command {
+    /// Starts a turn.
+    Prompt(Vec<Block>),
+    /// Joins the running turn before its next model call, or else starts one.
+    Steer(Vec<Block>),
+    /// Stops the running turn. Queued prompts stay queued.
+    Cancel,
+    /// Answers an [`Update::ApprovalRequested`].
+    Approve { id: u64, approval: Approval },
+    /// Rebuilds the agent and keeps the conversation. If that fails, the old agent stays.
+    Reconfigure(Box<Setup>),
+    /// Stops everything, saves, and ends with [`Update::Closed`].
+    Close,
+}
+
+/// Something that happened in a session.
+#[derive(Debug, Clone)]
+pub enum Update {
+    /// The conversation as a whole: at the start, and whenever it is replaced.
+    Transcript(Vec<Arc<Message>>),
+    /// At the start, and after each reconfiguration.
+    Ready(Box<SessionInfo>),
+    /// The input is empty if results of background tasks started the turn.
+    TurnStarted { input: Vec<Block> },
+    Event(Event),
+    ApprovalRequested { id: u64, request: Box<ApprovalRequest> },
+    /// The call was cancelled, so the question needs no answer.
+    ApprovalWithdrawn { id: u64 },
+    /// A background task was added or changed its status.
+    Task(TaskInfo),
+    TurnEnded(TurnReport),
+    /// A command other than a prompt failed and changed nothing.
+    Failed(Error),
+    /// The last update. The session is saved and free for another process.
+    Closed,
+}
+
+/// What the agent is now.
+#[derive(Debug, Clone)]
+pub struct SessionInfo {
+    /// `None` if sessions are off.
+    pub session_id: Option<String>,
+    /// `provider/id`.
+    pub model: String,
+    /// The levels that the model accepts.
+    pub efforts: Vec<Effort>,
+    pub tools: Vec<ToolSpec>,
+    /// The setup in force, to edit and send back in [`Command::Reconfigure`].
+    pub setup: Setup,
+    /// Everything that the session has consumed, in earlier runs too.
+    pub spend: Spend,
+}
+
+/// How a turn ended.
+#[derive(Debug, Clone)]
+pub struct TurnReport {
+    pub outcome: Result<Outcome>,
+    /// What the turn consumed, subagents and auxiliary calls included.
+    pub spend: Spend,
+    pub session_spend: Spend,
+}
+
+impl TurnReport {
+    /// The report of a turn that never started.
+    pub fn failed(error: Error) -> Self {
+        Self { outcome: Err(error), spend: Spend::default(), session_spend: Spend::default() }
+    }
+
+    /// The model's whole answer, or why there is none. A refusal in words is an answer.
+    pub fn answer(&self) -> Result<&str> {
+        use StopReason::*;
+        let Outcome { stop_reason, text } = self.outcome.as_ref().map_err(Clone::clone)?;
+        let (cause, hint) = match stop_reason {
+            Cancelled => ("the turn was cancelled", "resume with --continue"),
+            MaxTokens => (
+                "the reply reached the model's output limit and was cut off",
+                "resume with --continue, or ask for less at a time",
+            ),
+            LimitTurns => ("the turn stopped at its step limit", "resume with --continue, or raise --max-steps"),
+            LimitTotalTokens | LimitOutputTokens => {
+                ("the turn stopped at its token limit", "resume with --continue, or raise --max-tokens")
+            }
+            LimitCost => ("the turn stopped at its cost limit", "resume with --continue, or raise --max-cost"),
+            _ if !text.trim().is_empty() => return Ok(text),
+            Refusal | ContentFiltered | GuardrailIntervened => {
+                ("the provider refused the request and gave no answer", "word the request differently")
+            }
+            EndTurn | ToolUse | StopSequence | PauseTurn => ("the model gave no answer", "try again, or choose another --model"),
+        };
+        Err(Error::new(cause).hint(hint))
+    }
+}

@@ -1,0 +1,68 @@
+//! The way from anything in a session to its front end, whether or not a turn is running.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use strands_core::{Approval, ApprovalRequest, Approver, Event, async_trait, lock};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::Update;
+
+/// Sends updates, and holds the questions that wait for a person.
+pub(crate) struct Link {
+    updates: mpsc::UnboundedSender<Update>,
+    questions: Mutex<HashMap<u64, oneshot::Sender<Approval>>>,
+    next_question: AtomicU64,
+}
+
+impl Link {
+    pub(crate) fn new(updates: mpsc::UnboundedSender<Update>) -> Arc<Self> {
+        Arc::new(Self { updates, questions: Mutex::default(), next_question: AtomicU64::new(1) })
+    }
+
+    /// Does nothing once the front end has gone.
+    pub(crate) fn send(&self, update: Update) {
+        let _ = self.updates.send(update);
+    }
+
+    pub(crate) fn warn(&self, text: impl Into<String>) {
+        self.send(Update::Event(Event::Warning { text: text.into() }));
+    }
+
+    pub(crate) fn notice(&self, text: impl Into<String>) {
+        self.send(Update::Event(Event::Notice { text: text.into() }));
+    }
+
+    pub(crate) fn answer(&self, id: u64, approval: Approval) {
+        if let Some(question) = lock(&self.questions).remove(&id) {
+            let _ = question.send(approval);
+        }
+    }
+}
+
+#[async_trait]
+impl Approver for Link {
+    async fn approve(&self, request: ApprovalRequest) -> Approval {
+        let id = self.next_question.fetch_add(1, Ordering::Relaxed);
+        let (sender, answer) = oneshot::channel();
+        lock(&self.questions).insert(id, sender);
+        let _question = OpenQuestion { link: self, id };
+        self.send(Update::ApprovalRequested { id, request: Box::new(request) });
+        answer.await.unwrap_or_else(|_| Approval::Deny("nobody answered".into()))
+    }
+}
+
+/// Withdraws a question whose call was cancelled.
+struct OpenQuestion<'a> {
+    link: &'a Link,
+    id: u64,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        if lock(&self.link.questions).remove(&self.id).is_some() {
+            self.link.send(Update::ApprovalWithdrawn { id: self.id });
+        }
+    }
+}

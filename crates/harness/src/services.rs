@@ -1,0 +1,179 @@
+//! What the agents of one session share: the main one, its subagents and its background tasks.
+
+use std::sync::Arc;
+
+use strands_core::{Approver, Model, Storage};
+use strands_http::Client;
+use strands_models::{Capabilities, Effort, ModelSettings, Providers};
+use strands_sandbox::{HostSandbox, Policy};
+use strands_storage::MemoryStorage;
+
+use crate::config::SearchChoice;
+use crate::link::Link;
+use crate::secrets::{self, Secrets};
+use crate::session::Session;
+use crate::subagent::Definitions;
+use crate::{Error, Result, Setup};
+
+/// The parts of a session that outlive any one agent.
+pub(crate) struct Services {
+    pub(crate) setup: Setup,
+    pub(crate) link: Arc<Link>,
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) http: Client,
+    providers: Providers,
+    /// The main model's name: the profile's, or the one whose credentials are at hand.
+    pub(crate) model_name: String,
+    /// `None` if sessions are off.
+    pub(crate) session: Option<Arc<Session>>,
+    /// Where offloaded content is kept.
+    pub(crate) stash: Arc<dyn Storage>,
+    pub(crate) sandbox: Arc<HostSandbox>,
+    pub(crate) subagents: Definitions,
+}
+
+impl Services {
+    /// Checks `setup` and opens what it names. What has not changed since `previous` is carried over.
+    pub(crate) async fn start(setup: Setup, link: Arc<Link>, previous: Option<&Self>) -> Result<Arc<Self>> {
+        refuse_code(&setup)?;
+        let secrets = Arc::new(Secrets::new(&setup));
+        let http = Client::new(setup.host.env.clone());
+        let providers = providers(&setup, &http);
+        let model_name = match (&setup.parts.model, &setup.profile.model, previous) {
+            (Some(model), ..) => model.id().to_owned(),
+            (_, Some(name), _) => name.clone(),
+            (_, _, Some(previous)) => previous.model_name.clone(),
+            _ => {
+                let name = providers.default_model()?;
+                link.notice(format!("no model is configured; using {name}, whose credentials are at hand"));
+                name
+            }
+        };
+
+        let (session, stash) = match previous {
+            Some(previous) => (previous.session.clone(), previous.stash.clone()),
+            None => match Session::open(&setup, secrets.clone())? {
+                Some(session) => (Some(session.clone()), Arc::new(session.stash()) as Arc<dyn Storage>),
+                None => (None, Arc::new(MemoryStorage::default()) as Arc<dyn Storage>),
+            },
+        };
+
+        let policy = sandbox_policy(&setup);
+        let sandbox = match previous.filter(|previous| sandbox_policy(&previous.setup) == policy) {
+            Some(previous) => previous.sandbox.clone(),
+            None => Arc::new(HostSandbox::new(policy).map_err(|error| {
+                Error::new(format!("cannot set up the sandbox: {error}")).hint("check --dir and --allow-write")
+            })?),
+        };
+
+        let subagents = Definitions::load(&setup, &link);
+
+        Ok(Arc::new(Self {
+            setup,
+            link,
+            secrets,
+            http,
+            providers,
+            model_name,
+            session,
+            stash,
+            sandbox,
+            subagents,
+        }))
+    }
+
+    /// Ends what would outlive the process, or be cut off by its exit.
+    pub(crate) async fn close(&self) {}
+
+    /// The way to ask a person, if the front end has one.
+    pub(crate) fn approver(&self) -> Option<Arc<dyn Approver>> {
+        self.setup.options.can_ask.then(|| self.link.clone() as Arc<dyn Approver>)
+    }
+
+    /// What the model called `name` can do.
+    pub(crate) fn capabilities(&self, name: &str) -> Result<Capabilities> {
+        if self.setup.parts.model.is_some() {
+            let small_model = name.to_owned();
+            return Ok(Capabilities { native_search: false, media: true, efforts: Vec::new(), small_model });
+        }
+        Ok(self.providers.capabilities(name)?)
+    }
+
+    /// The model for an agent. `may_search` says whether the agent may use the provider's web search.
+    pub(crate) fn agent_model(&self, name: &str, may_search: bool) -> Result<Arc<dyn Model>> {
+        let profile = &self.setup.profile;
+        let capabilities = self.capabilities(name)?;
+        let web_search = match profile.builtin_tools.web_search {
+            SearchChoice::Native if !capabilities.native_search && name == self.model_name => {
+                return Err(Error::new(format!("`web_search` is switched on, but {name} has no search of its own"))
+                    .hint("leave it out, or choose a service with --set builtinTools.web_search=exa (or tavily)"));
+            }
+            SearchChoice::Native | SearchChoice::NativeIfAvailable => may_search && capabilities.native_search,
+            SearchChoice::Exa | SearchChoice::Tavily | SearchChoice::Off => false,
+        };
+        // A subagent on a model of its own is not held to a level that only the main model has.
+        let fits = name == self.model_name || capabilities.efforts.contains(&profile.effort);
+        let settings = ModelSettings {
+            effort: if fits { profile.effort } else { Effort::Auto },
+            caching: profile.caching,
+            web_search,
+            cache_key: self.session.as_ref().map(|session| session.id().to_owned()),
+            idle_timeout: profile.agent_config.stream_idle_timeout(),
+        };
+        self.connect(name, &settings)
+    }
+
+    /// The model for auxiliary work, such as reading a page or extracting memories.
+    pub(crate) fn small_model(&self) -> Result<Arc<dyn Model>> {
+        let profile = &self.setup.profile;
+        let name = match profile.builtin_tools.web_fetch.0.as_ref().and_then(|fetch| fetch.model.clone()) {
+            Some(name) => name,
+            None => self.capabilities(&self.model_name)?.small_model,
+        };
+        let idle_timeout = profile.agent_config.stream_idle_timeout();
+        self.connect(&name, &ModelSettings { effort: Effort::Off, idle_timeout, ..ModelSettings::default() })
+    }
+
+    fn connect(&self, name: &str, settings: &ModelSettings) -> Result<Arc<dyn Model>> {
+        match &self.setup.parts.model {
+            Some(model) => Ok(model.clone()),
+            None => Ok(self.providers.connect(name, settings)?),
+        }
+    }
+}
+
+/// The models that `provider` offers, as `provider/id`.
+pub async fn list_models(setup: &Setup, provider: &str) -> Result<Vec<String>> {
+    Ok(providers(setup, &Client::new(setup.host.env.clone())).list(provider).await?)
+}
+
+fn providers(setup: &Setup, http: &Client) -> Providers {
+    Providers::new(setup.host.env.clone(), http.clone(), setup.config.models.clone())
+}
+
+/// Running without the code that a profile names could drop a guard that the user relies on.
+fn refuse_code(setup: &Setup) -> Result<()> {
+    if let Some(project) = &setup.config.agent_project {
+        return Err(Error::new(format!("the configuration's `agentProject` names code (`{project}`), which cannot run here"))
+            .hint("remove the key, and put the agent's options in `profile`"));
+    }
+    match setup.profile.module_fields.first() {
+        Some(field) => Err(Error::new(format!("the profile's `{field}` names JavaScript or Python code, which cannot run here"))
+            .hint(format!("remove it, or leave it out for this run with --set {field}=null; MCP servers can supply tools"))),
+        None => Ok(()),
+    }
+}
+
+fn sandbox_policy(setup: &Setup) -> Policy {
+    let Setup { host, options, .. } = setup;
+    let mut policy = Policy::new(setup.sandbox_mode(), &host.workspace);
+    policy.home = Some(host.home.clone());
+    policy.temp_dir.clone_from(&host.temp_dir);
+    policy.env = secrets::command_env(setup);
+    policy.allow_network = options.allow_network;
+    policy.allow_write.clone_from(&options.allow_write);
+    policy.protected = setup.session_dir().into_iter().chain(setup.memory_dir()).collect();
+    policy.protected.extend(options.mcp_configs.iter().cloned());
+    policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
+    policy
+}

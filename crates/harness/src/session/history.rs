@@ -1,0 +1,99 @@
+//! Replays a journal's records into the session as it now stands.
+
+use serde_json::{Map, Value};
+use strands_core::{Conversation, Spend};
+
+use super::journal::{Contents, Record};
+
+/// A session as its journal describes it.
+#[derive(Default)]
+pub struct History {
+    pub conversation: Conversation,
+    /// The turns that are part of the conversation, oldest first. The first is turn 1.
+    pub turns: Vec<Turn>,
+    /// The rewind that was the last thing to happen, if one was.
+    pub rewind: Option<Rewind>,
+    /// Everything consumed, rewound turns included.
+    pub spend: Spend,
+    /// What could not be read.
+    pub warnings: Vec<String>,
+}
+
+/// One prompt and all that followed from it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Turn {
+    /// The start of what the user asked.
+    pub prompt: String,
+    /// RFC 3339.
+    pub started_at: String,
+    /// What [`Session::note`](super::Session::note) attached. A later value replaces an earlier one.
+    pub notes: Map<String, Value>,
+    /// The session just before the turn.
+    pub before: Point,
+}
+
+/// A rewind that can be undone.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rewind {
+    /// What [`Session::rewind`](super::Session::rewind) was given.
+    pub note: Value,
+    /// The session just before the rewind.
+    pub before: Point,
+}
+
+/// A moment that a session can be rewound to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Point(pub(super) usize);
+
+impl History {
+    pub(super) fn replay(Contents { mut records, torn_bytes }: Contents) -> Self {
+        let mut history = Self::default();
+        if torn_bytes > 0 {
+            history.warnings.push("the session's last record was cut off while it was saved; the rest is intact".into());
+        }
+        for record in records.iter().flatten() {
+            if let Record::TurnEnded { spend, .. } = record {
+                history.spend += *spend;
+            }
+        }
+        let last = records.len().saturating_sub(1);
+        let mut damaged = Vec::new();
+        for position in live_positions(&records) {
+            let before = Point(position.saturating_sub(1));
+            match records[position].take() {
+                Some(Record::Change(change)) => {
+                    if history.conversation.apply(change).is_err() {
+                        damaged.push(position + 1);
+                    }
+                }
+                Some(Record::TurnStarted { at, prompt }) => {
+                    history.turns.push(Turn { prompt, started_at: at, notes: Map::new(), before });
+                }
+                Some(Record::Note { key, value }) => {
+                    if let Some(turn) = history.turns.last_mut() {
+                        turn.notes.insert(key, value);
+                    }
+                }
+                Some(Record::Rewind { note, .. }) if position == last => history.rewind = Some(Rewind { note, before }),
+                Some(Record::Session { .. } | Record::TurnEnded { .. } | Record::Rewind { .. }) => {}
+                None => damaged.push(position + 1),
+            }
+        }
+        if let Some(line) = damaged.first() {
+            let count = damaged.len();
+            history.warnings.push(format!("skipped {count} damaged record(s) of the session, from line {line}"));
+        }
+        history
+    }
+}
+
+/// The positions of the records that lead to the last one, in order: rewinds skip what they undid.
+fn live_positions(records: &[Option<Record>]) -> Vec<usize> {
+    let parent = |&position: &usize| match records[position] {
+        Some(Record::Rewind { to, .. }) if to < position => Some(to),
+        _ => position.checked_sub(1),
+    };
+    let mut positions: Vec<_> = std::iter::successors(records.len().checked_sub(1), parent).collect();
+    positions.reverse();
+    positions
+}

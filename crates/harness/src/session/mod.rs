@@ -1,0 +1,221 @@
+//! Saved sessions: one folder each, holding a journal, a lock and the stash of offloaded content.
+
+mod history;
+mod journal;
+mod upstream;
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+pub use history::{History, Point, Rewind, Turn};
+use journal::{Journal, Record};
+use serde_json::Value;
+use strands_core::text::clip;
+use strands_core::{Change, Recorder, Spend, StopReason, async_trait, lock};
+use strands_storage::{LocalFileStorage, create_private_dir, write_private};
+
+use crate::secrets::Secrets;
+use crate::{Error, Result, Setup};
+
+const JOURNAL: &str = "journal.jsonl";
+const LOCK: &str = "lock";
+const IGNORE: &str = ".gitignore";
+const STASH: &str = "stash";
+const MAX_ID_LEN: usize = 200;
+const PROMPT_PREVIEW_CHARS: usize = 200;
+
+/// An open session. No other process can open it until this is dropped.
+pub struct Session {
+    id: String,
+    folder: PathBuf,
+    journal: Mutex<Journal>,
+    secrets: Arc<Secrets>,
+    _lock: File,
+}
+
+/// A session that can be resumed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SavedSession {
+    pub id: String,
+    pub modified: SystemTime,
+}
+
+impl Session {
+    /// Opens the session that `setup` names, the latest one, or a new one. `None` if sessions are off.
+    ///
+    /// A session that Strands saved is copied into a journal, and its own files are left as they are.
+    pub fn open(setup: &Setup, secrets: Arc<Secrets>) -> Result<Option<Arc<Self>>> {
+        let Some(root) = setup.session_dir() else {
+            return match setup.options.continue_latest {
+                true => Err(Error::new("there is nothing to continue: sessions are off").hint("add --session on")),
+                false => Ok(None),
+            };
+        };
+        let id = match setup.profile.session.0.as_ref().and_then(|session| session.id.as_deref()) {
+            _ if setup.options.continue_latest => latest(&root)?,
+            Some(id) => normalize_id(id)?,
+            None => new_id(&root),
+        };
+        let folder = root.join(&id);
+        let _lock = claim(&folder).map_err(|error| match error {
+            TryLockError::WouldBlock => Error::new(format!("session `{id}` is in use by another process"))
+                .hint("wait for that process to end, or choose another --session-id"),
+            TryLockError::Error(error) => Error::file("create the session folder", &folder, error)
+                .hint("choose another place with --set session.dir=DIR, or save nothing with --session off"),
+        })?;
+        let journal = Mutex::new(Journal::new(folder.join(JOURNAL)));
+        let session = Self { id, folder, journal, secrets, _lock };
+        session.import(&root)?;
+        Ok(Some(Arc::new(session)))
+    }
+
+    /// The sessions under `root`, ours and Strands', newest first.
+    pub fn list(root: &Path) -> Vec<SavedSession> {
+        let folders = [root.to_owned(), root.join("session")].into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let mut ids: Vec<_> = folders.filter_map(|folder| folder.file_name().into_string().ok()).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let saved = |id: String| {
+            let journal = modified(&root.join(&id).join(JOURNAL));
+            let modified = journal.or_else(|| modified(&upstream::find(root, &id)?.snapshot))?;
+            Some(SavedSession { id, modified })
+        };
+        let mut sessions: Vec<_> = ids.into_iter().filter_map(saved).collect();
+        sessions.sort_by_key(|session| std::cmp::Reverse(session.modified));
+        sessions
+    }
+
+    /// The id, which is also the folder's name.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Where offloaded content is kept.
+    pub fn stash(&self) -> LocalFileStorage {
+        LocalFileStorage::new(self.folder.join(STASH))
+    }
+
+    /// Reads the journal. Changes to the conversation that it returns are recorded here.
+    pub fn load(self: &Arc<Self>) -> Result<History> {
+        let contents = lock(&self.journal).read().map_err(|error| {
+            Error::file("read", &self.folder.join(JOURNAL), error).hint("choose another --session-id")
+        })?;
+        let mut history = History::replay(contents);
+        history.conversation.record_to(self.clone());
+        Ok(history)
+    }
+
+    /// Marks the start of a turn, which is where a rewind can return to.
+    pub fn begin_turn(&self, prompt: &str) -> io::Result<()> {
+        // Masked first, since a secret that is cut in two is no longer recognised.
+        let prompt = clip(&self.secrets.mask(prompt), PROMPT_PREVIEW_CHARS).into_owned();
+        self.append(&Record::TurnStarted { at: format!("{:.3}", jiff::Timestamp::now()), prompt })
+    }
+
+    /// Attaches a value to the current turn. It comes back in [`Turn::notes`].
+    pub fn note(&self, key: &str, value: Value) -> io::Result<()> {
+        self.append(&Record::Note { key: key.to_owned(), value })
+    }
+
+    /// Marks the end of a turn and syncs the journal. `stop_reason` is `None` if the turn failed.
+    pub fn end_turn(&self, stop_reason: Option<StopReason>, spend: Spend) -> io::Result<()> {
+        self.append(&Record::TurnEnded { stop_reason, spend })?;
+        self.sync()
+    }
+
+    /// Makes the session go on from `point`. `note` comes back in [`History::rewind`].
+    pub fn rewind(&self, point: Point, note: Value) -> io::Result<()> {
+        self.append(&Record::Rewind { to: point.0, note })?;
+        self.sync()
+    }
+
+    fn append(&self, record: &Record<&Change>) -> io::Result<()> {
+        lock(&self.journal).append(record, &self.secrets)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let Some(file) = lock(&self.journal).handle() else { return Ok(()) };
+        file?.sync_data()?;
+        File::open(&self.folder)?.sync_all()
+    }
+
+    fn import(&self, root: &Path) -> Result<()> {
+        let path = self.folder.join(JOURNAL);
+        let Some(source) = upstream::find(root, &self.id).filter(|_| !path.exists()) else { return Ok(()) };
+        let copy = || {
+            let saved = source.read()?;
+            for (reference, content) in saved.stash {
+                write_private(&self.folder.join(STASH).join(reference), &content)?;
+            }
+            let records: Vec<_> = saved.changes.into_iter().map(Record::Change).collect();
+            // Last and atomic, so that an import that was interrupted starts again.
+            write_private(&path, journal::encode(&records, true, &self.secrets)?.as_bytes())
+        };
+        copy().map_err(|error| Error::file("import", &source.snapshot, error).hint("choose another --session-id"))
+    }
+}
+
+#[async_trait]
+impl Recorder for Session {
+    async fn record(&self, change: &Change) -> io::Result<()> {
+        self.append(&Record::Change(change))
+    }
+}
+
+impl Drop for Session {
+    /// A session in which nothing happened leaves nothing behind.
+    fn drop(&mut self) {
+        if !self.folder.join(JOURNAL).exists() && fs::read_dir(&self.folder).is_ok_and(|files| files.count() == 2) {
+            [IGNORE, LOCK].iter().for_each(|name| drop(fs::remove_file(self.folder.join(name))));
+            drop(fs::remove_dir(&self.folder));
+        }
+    }
+}
+
+/// Makes the folder, hides it from git, and takes its lock.
+fn claim(folder: &Path) -> Result<File, TryLockError> {
+    let prepare = || {
+        create_private_dir(folder)?;
+        match File::create_new(folder.join(IGNORE)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            file => file?.write_all(b"*\n")?,
+        }
+        journal::open(&folder.join(LOCK), OpenOptions::new().append(true).create(true))
+    };
+    let lock = prepare().map_err(TryLockError::Error)?;
+    lock.try_lock()?;
+    Ok(lock)
+}
+
+fn latest(root: &Path) -> Result<String> {
+    Session::list(root).into_iter().next().map(|session| session.id).ok_or_else(|| {
+        Error::new(format!("there is no saved session in `{}`", root.display())).hint("run a prompt here first")
+    })
+}
+
+fn normalize_id(id: &str) -> Result<String> {
+    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+    let normal: String = id.trim().to_lowercase().chars().map(legal).collect();
+    // Ids written wholly in another script would otherwise share one session.
+    if normal.len() > MAX_ID_LEN || normal.bytes().all(|byte| byte == b'-') {
+        let hint = format!("use up to {MAX_ID_LEN} of the characters a-z, 0-9, `_` and `-`");
+        return Err(Error::new(format!("`{}` cannot be a session id", clip(id, 40))).hint(hint));
+    }
+    Ok(normal)
+}
+
+fn new_id(root: &Path) -> String {
+    loop {
+        let id = format!("{:08x}", fastrand::u32(..));
+        if !root.join(&id).exists() {
+            return id;
+        }
+    }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|metadata| metadata.modified()).ok()
+}

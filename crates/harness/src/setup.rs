@@ -1,0 +1,124 @@
+//! Everything that decides what a session is like, gathered before it starts.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use strands_core::{Env, Limits, Model};
+use strands_sandbox::Mode as SandboxMode;
+
+use crate::config::{Config, Profile};
+use crate::context::ContextOverrides;
+use crate::permissions::PermissionMode;
+
+/// The input of a session.
+#[derive(Debug, Clone)]
+pub struct Setup {
+    pub host: Host,
+    /// The user's saved configuration.
+    pub config: Config,
+    /// The saved profile with this run's overrides.
+    pub profile: Profile,
+    pub options: Options,
+    pub parts: Parts,
+}
+
+/// What a program supplies in place of what the profile names.
+#[derive(Clone, Default)]
+pub struct Parts {
+    /// Serves every model call, the auxiliary ones too.
+    pub model: Option<Arc<dyn Model>>,
+}
+
+/// What the process knows about where it runs.
+#[derive(Debug, Clone)]
+pub struct Host {
+    /// Absolute, with links resolved.
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+    pub temp_dir: PathBuf,
+    /// This program, which also serves as its own worker processes.
+    pub executable: PathBuf,
+    /// The process's variables over saved ones over those from env files.
+    pub env: Env,
+    /// Variables that are not UTF-8. They are only passed on to commands.
+    pub opaque_env: Vec<(OsString, OsString)>,
+}
+
+/// Choices that hold for one run and are not part of the portable profile.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Resume the workspace's latest session.
+    pub continue_latest: bool,
+    /// Whether the front end can put a question to a person.
+    pub can_ask: bool,
+    /// Whether a turn may end while background tasks run. Their results then start turns of their own.
+    pub detach_tasks: bool,
+    pub permission_mode: PermissionMode,
+    pub sandbox: SandboxMode,
+    pub allow_network: bool,
+    /// Absolute directories that commands may write besides the workspace.
+    pub allow_write: Vec<PathBuf>,
+    /// Secret-looking variables that commands get all the same.
+    pub pass_env: Vec<String>,
+    /// Absolute paths of the env files that were loaded.
+    pub env_files: Vec<PathBuf>,
+    /// Absolute paths of further MCP configuration files.
+    pub mcp_configs: Vec<PathBuf>,
+    /// Bounds on each turn.
+    pub limits: Limits,
+    pub context: ContextOverrides,
+}
+
+impl Setup {
+    /// The absolute form of a path that the profile names.
+    pub fn profile_path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let base = self.host.absolute(&self.host.workspace, self.config.profile_base_dir.as_deref().unwrap_or("."));
+        self.host.absolute(&base, path)
+    }
+
+    /// Where sessions are kept, unless they are off.
+    pub fn session_dir(&self) -> Option<PathBuf> {
+        let session = self.profile.session.0.as_ref()?;
+        Some(self.data_dir(session.dir.as_deref(), ".agent/sessions"))
+    }
+
+    /// Where long-term memory is kept, unless it is off.
+    pub fn memory_dir(&self) -> Option<PathBuf> {
+        let memory = self.profile.memory.0.as_ref()?;
+        Some(self.data_dir(memory.dir.as_deref(), ".agent/memory"))
+    }
+
+    /// The sandbox mode in force: plan mode is read-only whatever was chosen.
+    pub fn sandbox_mode(&self) -> SandboxMode {
+        match self.options.permission_mode {
+            PermissionMode::Plan => SandboxMode::ReadOnly,
+            _ => self.options.sandbox,
+        }
+    }
+
+    fn data_dir(&self, configured: Option<&str>, default: &str) -> PathBuf {
+        configured.map_or_else(|| self.host.workspace.join(default), |dir| self.profile_path(dir))
+    }
+}
+
+impl Host {
+    /// `~/.strands`, which holds the user's configuration and our state.
+    pub fn state_dir(&self) -> PathBuf {
+        self.home.join(".strands")
+    }
+
+    /// `path` with a leading `~` expanded, and made absolute against `base`.
+    pub fn absolute(&self, base: &Path, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        let joined = path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest));
+        joined.components().collect()
+    }
+}
+
+impl fmt::Debug for Parts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Parts").field("model", &self.model.as_ref().map(|model| model.id())).finish()
+    }
+}
