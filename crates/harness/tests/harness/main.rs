@@ -1,0 +1,7 @@
+//! Drives sessions through the controller, with a scripted model in the same process.
+
+mod background;
+mod config;
+mod controller;
+mod subagent;
+mod support;
