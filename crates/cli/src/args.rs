@@ -91,7 +91,13 @@ pub(crate) struct AgentArgs {
     pub(crate) dir: Option<PathBuf>,
 
     /// Resume the latest session in this workspace
-    #[arg(short, long = "continue", global = true, conflicts_with = "session_id", help_heading = "Conversation")]
+    #[arg(
+        short,
+        long = "continue",
+        global = true,
+        conflicts_with = "session_id",
+        help_heading = "Conversation"
+    )]
     pub(crate) continue_latest: bool,
     /// Resume the session with this id, or start it
     #[arg(long, global = true, value_name = "ID", help_heading = "Conversation")]
@@ -146,11 +152,15 @@ pub(crate) fn parse() -> Result<Option<(Cli, Option<Command>)>> {
         Ok((Cli::from_arg_matches(&matches)?, command))
     });
     match parsed {
-        Ok((cli, Some(_))) if cli.request.is_some() || cli.prompt.is_some() || cli.output_format.is_some() => {
+        Ok((cli, Some(_)))
+            if cli.request.is_some() || cli.prompt.is_some() || cli.output_format.is_some() =>
+        {
             Err(Error::new("a subcommand takes no request and no --output-format").hint(QUOTE))
         }
         Ok(parsed) => Ok(Some(parsed)),
-        Err(error) if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+        Err(error)
+            if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
             Err(usage_error(&error))
         }
         Err(help) => {
@@ -166,7 +176,8 @@ const QUOTE: &str = "put a request of several words in quotes";
 fn usage_error(error: &clap::Error) -> Error {
     let report = error.render().to_string();
     let cause = report.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    let stray = error.get(ContextKind::InvalidArg).is_some_and(|arg| !arg.to_string().starts_with(['-', '[', '<']));
+    let stray =
+        error.get(ContextKind::InvalidArg).is_some_and(|arg| !arg.to_string().starts_with(['-', '[', '<']));
     let hint = match error.get(ContextKind::SuggestedArg).or(error.get(ContextKind::SuggestedValue)) {
         Some(similar) => format!("did you mean `{similar}`?"),
         None if stray || error.kind() == ErrorKind::InvalidSubcommand => QUOTE.to_owned(),
@@ -188,7 +199,11 @@ fn session(text: &str) -> Result<bool, &'static str> {
 }
 
 fn caching(text: &str) -> Result<bool, &'static str> {
-    if text.trim().eq_ignore_ascii_case("auto") { Ok(true) } else { on_or_off(text).map_err(|_| "expected auto or off") }
+    if text.trim().eq_ignore_ascii_case("auto") {
+        Ok(true)
+    } else {
+        on_or_off(text).map_err(|_| "expected auto or off")
+    }
 }
 
 fn permission_mode(text: &str) -> Result<PermissionMode, &'static str> {
@@ -207,5 +222,7 @@ pub(crate) fn count(text: &str) -> Result<NonZeroU64, &'static str> {
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
-    amount.filter(|amount| amount.is_finite() && *amount > 0.0).ok_or("expected an amount above 0, such as 0.50")
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("expected an amount above 0, such as 0.50")
 }

@@ -94,7 +94,8 @@ impl Console {
         let usage = spend.usage;
         let Some(total) = usage.total_tokens() else { return Ok(()) };
         let count = |tokens: Option<u64>| tokens.map_or("?".into(), |tokens| tokens.to_string());
-        let mut line = format!("{total} tokens  ({} in / {} out", count(usage.input_tokens), count(usage.output_tokens));
+        let mut line =
+            format!("{total} tokens  ({} in / {} out", count(usage.input_tokens), count(usage.output_tokens));
         let (written, read) = (usage.cache_write_input_tokens, usage.cache_read_input_tokens);
         let cached = written.unwrap_or(0).saturating_add(read.unwrap_or(0));
         if cached > 0 {
@@ -128,24 +129,35 @@ impl Console {
     fn show_at(&mut self, depth: usize, event: &Event) -> io::Result<()> {
         match event {
             Event::TextDelta { text } if self.words && depth == 0 => self.stream("agent > ", "", text),
-            Event::ReasoningDelta { text } if self.reasoning && depth == 0 => self.stream("thinking > ", DIM, text),
+            Event::ReasoningDelta { text } if self.reasoning && depth == 0 => {
+                self.stream("thinking > ", DIM, text)
+            }
             Event::ToolOutput { tool_use_id, text } if self.live && depth == 0 => {
                 if !self.streamed.contains(tool_use_id) {
                     self.streamed.push(tool_use_id.clone());
                 }
                 self.stream("  ", DIM, &text.replace('\n', "\n  "))
             }
-            Event::ReplyDiscarded if self.open.is_some() && depth == 0 => self.note("[that reply was discarded]"),
-            Event::MessageAdded { .. } if depth == 0 => self.close(),
-            Event::ToolStarted { call } => {
-                self.line(depth, CYAN, &format!("⚙ {}({})", call.name, clip(&call.input.to_string(), CALL_CHARS)))
+            Event::ReplyDiscarded if self.open.is_some() && depth == 0 => {
+                self.note("[that reply was discarded]")
             }
+            Event::MessageAdded { .. } if depth == 0 => self.close(),
+            Event::ToolStarted { call } => self.line(
+                depth,
+                CYAN,
+                &format!("⚙ {}({})", call.name, clip(&call.input.to_string(), CALL_CHARS)),
+            ),
             Event::ToolFinished { result, .. } => self.result(depth, result),
             Event::Retrying { attempt, max_attempts, delay_ms, reason } => {
                 let seconds = *delay_ms as f64 / 1000.0;
-                self.diagnose("warning", &format!("{reason}; attempt {attempt} of {max_attempts} in {seconds:.1} s"))
+                self.diagnose(
+                    "warning",
+                    &format!("{reason}; attempt {attempt} of {max_attempts} in {seconds:.1} s"),
+                )
             }
-            Event::Stalled { seconds } => self.diagnose("warning", &format!("the model has been silent for {seconds} s")),
+            Event::Stalled { seconds } => {
+                self.diagnose("warning", &format!("the model has been silent for {seconds} s"))
+            }
             Event::Warning { text } => self.diagnose("warning", text),
             Event::Notice { text } => self.diagnose("note", text),
             Event::Nested { event, .. } => self.show_at(depth + 1, event),
@@ -156,13 +168,19 @@ impl Console {
     fn result(&mut self, depth: usize, result: &ToolResult) -> io::Result<()> {
         let streamed = self.streamed.extract_if(.., |id| *id == result.id).count() > 0;
         let (whole, exit_code) = result.display_text();
-        let mut text = if streamed && result.status == ToolStatus::Success { String::new() } else { self.shorten(whole.trim()) };
+        let mut text = if streamed && result.status == ToolStatus::Success {
+            String::new()
+        } else {
+            self.shorten(whole.trim())
+        };
         if let Some(code) = exit_code.filter(|&code| code != 0) {
             text = format!("{text}\n(exit status {code})").trim_start().to_owned();
         }
         let text = text.replace('\n', &format!("\n{}  ", "  ".repeat(depth)));
         match result.status {
-            ToolStatus::Error => self.line(depth, RED, &format!("✗ error: {}", text.trim_start_matches("Error: "))),
+            ToolStatus::Error => {
+                self.line(depth, RED, &format!("✗ error: {}", text.trim_start_matches("Error: ")))
+            }
             ToolStatus::Success if self.tool_output == ToolOutputStyle::Hidden => Ok(()),
             ToolStatus::Success if text.is_empty() => self.line(depth, DIM, "✓ done"),
             ToolStatus::Success => self.line(depth, DIM, &format!("↳ {text}")),
@@ -174,7 +192,8 @@ impl Console {
             return text.to_owned();
         }
         let mut lines = text.lines();
-        let shown: Vec<_> = lines.by_ref().take(RESULT_LINES).map(|line| clip(line, RESULT_LINE_CHARS)).collect();
+        let shown: Vec<_> =
+            lines.by_ref().take(RESULT_LINES).map(|line| clip(line, RESULT_LINE_CHARS)).collect();
         match lines.count() {
             0 => shown.join("\n"),
             more => format!("{}\n… {more} more lines", shown.join("\n")),

@@ -30,7 +30,9 @@ pub(crate) fn start(setup: &Setup) -> Result<()> {
     let sink: Box<dyn Write + Send> = match env.get("STRANDS_CLI_LOG_FILE") {
         Some(path) => {
             let path = setup.host.absolute(&setup.host.workspace, path);
-            let file = open(&path).map_err(|error| Error::file("open the log", &path, error).hint("check STRANDS_CLI_LOG_FILE"))?;
+            let file = open(&path).map_err(|error| {
+                Error::file("open the log", &path, error).hint("check STRANDS_CLI_LOG_FILE")
+            })?;
             Box::new(file)
         }
         None => Box::new(io::stderr()),
@@ -43,12 +45,19 @@ pub(crate) fn start(setup: &Setup) -> Result<()> {
 }
 
 fn level(name: &str) -> Option<Level> {
-    [Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR].into_iter().find(|level| level.as_str().eq_ignore_ascii_case(name.trim()))
+    [Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR]
+        .into_iter()
+        .find(|level| level.as_str().eq_ignore_ascii_case(name.trim()))
 }
 
 fn open(path: &Path) -> io::Result<std::fs::File> {
     path.parent().map(std::fs::create_dir_all).transpose()?;
-    OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(OFlags::NOFOLLOW.bits().cast_signed()).open(path)
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(OFlags::NOFOLLOW.bits().cast_signed())
+        .open(path)
 }
 
 /// Each write is one whole record, so a secret is never split between two.

@@ -19,6 +19,7 @@ use strands_harness::{Error, Result};
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
 
 fn main() -> ExitCode {
+    strands_tools::run_code_worker_if_asked();
     run().unwrap_or_else(|error| {
         console::report(&error);
         ExitCode::FAILURE
@@ -54,7 +55,8 @@ fn print_request(cli: Cli) -> Result<String> {
         None => piped_text()?,
     };
     if request.trim().is_empty() {
-        return Err(Error::new("the request is empty").hint("run `strands -p \"your request\"`, or pipe the request in"));
+        return Err(Error::new("the request is empty")
+            .hint("run `strands -p \"your request\"`, or pipe the request in"));
     }
     Ok(request)
 }
@@ -62,12 +64,15 @@ fn print_request(cli: Cli) -> Result<String> {
 fn piped_text() -> Result<String> {
     let mut bytes = Vec::new();
     let read = io::stdin().take(MAX_REQUEST_BYTES + 1).read_to_end(&mut bytes);
-    if read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))? as u64 > MAX_REQUEST_BYTES {
+    if read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))? as u64
+        > MAX_REQUEST_BYTES
+    {
         return Err(Error::new(format!("the piped request is larger than {} MiB", MAX_REQUEST_BYTES >> 20))
             .hint("save it in a file, and ask the agent to search that"));
     }
     let text = String::from_utf8(bytes).map_err(|error| {
-        Error::new(format!("the piped request is not UTF-8 text: {error}")).hint("convert it first, for instance with `iconv -t UTF-8`")
+        Error::new(format!("the piped request is not UTF-8 text: {error}"))
+            .hint("convert it first, for instance with `iconv -t UTF-8`")
     })?;
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

@@ -27,7 +27,8 @@ pub(crate) async fn run(setup: Setup, request: Option<String>) -> Result<ExitCod
         status = signals.next() => return Ok(status.into()),
     };
     let request = request.filter(|request| !request.trim().is_empty());
-    let mut chat = Chat { controller, console, keyboard, request, questions: VecDeque::new(), busy: true, exit: None };
+    let mut chat =
+        Chat { controller, console, keyboard, request, questions: VecDeque::new(), busy: true, exit: None };
     loop {
         let shown = tokio::select! {
             biased;
@@ -85,7 +86,9 @@ impl Chat {
                 self.console.totals(report.spend, report.session_spend)?;
                 self.console.settle()?;
                 match (&report.outcome, report.answer()) {
-                    (Ok(outcome), _) if outcome.stop_reason == StopReason::Cancelled => self.console.note("[cancelled]")?,
+                    (Ok(outcome), _) if outcome.stop_reason == StopReason::Cancelled => {
+                        self.console.note("[cancelled]")?
+                    }
                     (_, Err(error)) => console::report(&error),
                     _ => {}
                 }
@@ -173,7 +176,11 @@ fn describe(request: &ApprovalRequest) -> String {
         _ => format!("{:#}", request.call.input),
     };
     let reasons: String = request.reasons.iter().map(|(_, reason)| format!("{reason}\n")).collect();
-    spelled_out(&format!("{} needs your approval: {reasons}  {}\n", request.call.name, what.replace('\n', "\n  ")))
+    spelled_out(&format!(
+        "{} needs your approval: {reasons}  {}\n",
+        request.call.name,
+        what.replace('\n', "\n  ")
+    ))
 }
 
 /// A line editor on a thread of its own, which reads only when asked.
@@ -188,7 +195,8 @@ struct Keyboard {
 impl Keyboard {
     fn open() -> Result<Self> {
         let config = rustyline::Config::builder().behavior(Behavior::PreferTerm).build();
-        let mut editor = DefaultEditor::with_config(config).map_err(|error| Error::new(format!("cannot use the terminal: {error}")))?;
+        let mut editor = DefaultEditor::with_config(config)
+            .map_err(|error| Error::new(format!("cannot use the terminal: {error}")))?;
         let (prompts, asked) = mpsc::channel();
         let (sender, lines) = unbounded_channel();
         let modes = termios::tcgetattr(io::stdin()).ok();

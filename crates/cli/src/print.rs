@@ -86,7 +86,9 @@ impl Printer {
             Update::Ready(info) => {
                 (self.session_id, self.model) = (info.session_id, Some(info.model));
                 if streams {
-                    self.json(&json!({"type": "session", "sessionId": self.session_id, "model": self.model}))?;
+                    self.json(
+                        &json!({"type": "session", "sessionId": self.session_id, "model": self.model}),
+                    )?;
                 }
             }
             Update::Event(event) if streams => self.json(&event)?,
@@ -95,7 +97,8 @@ impl Printer {
                 self.check(shown)?;
                 // Whole replies only: the pieces of an attempt that fails cannot be taken back from a pipe.
                 if let Event::MessageAdded { message } = event
-                    && (self.format, self.interactive, message.role) == (OutputFormat::Text, false, Role::Assistant)
+                    && (self.format, self.interactive, message.role)
+                        == (OutputFormat::Text, false, Role::Assistant)
                 {
                     self.paragraph(&message.text())?;
                 }

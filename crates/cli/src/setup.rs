@@ -16,9 +16,13 @@ use crate::console;
 pub(crate) fn gather(args: &AgentArgs) -> Result<Setup> {
     let mut host = host(args)?;
     let config = Config::load(&host.home)?;
-    let absolute = |paths: &[PathBuf]| paths.iter().map(|path| host.absolute(&host.workspace, path)).collect::<Vec<_>>();
+    let absolute =
+        |paths: &[PathBuf]| paths.iter().map(|path| host.absolute(&host.workspace, path)).collect::<Vec<_>>();
     let (env_files, mcp_configs) = (absolute(&args.env_file), absolute(&args.mcp_config));
-    let allow_write = absolute(&args.allow_write).iter().map(|path| directory(path, "--allow-write")).collect::<Result<_>>()?;
+    let allow_write = absolute(&args.allow_write)
+        .iter()
+        .map(|path| directory(path, "--allow-write"))
+        .collect::<Result<_>>()?;
 
     let mut variables = Vec::new();
     for path in &env_files {
@@ -60,10 +64,12 @@ fn host(args: &AgentArgs) -> Result<Host> {
         }
     }
     let home = env::home_dir().ok_or(Error::new("cannot find your home directory").hint("set HOME"))?;
-    let executable = env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
+    let executable =
+        env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
     let (env, temp_dir) = (variables.into_iter().collect(), env::temp_dir());
     let mut host = Host { workspace: PathBuf::new(), home, temp_dir, executable, env, opaque_env };
-    host.workspace = directory(&host.absolute(Path::new("."), args.dir.as_deref().unwrap_or(Path::new("."))), "--dir")?;
+    host.workspace =
+        directory(&host.absolute(Path::new("."), args.dir.as_deref().unwrap_or(Path::new("."))), "--dir")?;
     Ok(host)
 }
 
@@ -95,9 +101,13 @@ fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<Profile> {
     let path = |path: &str| Value::from(host.absolute(&host.workspace, path).to_string_lossy());
     let skills = args.skills.as_deref().map(|sources| match sources.trim() {
         off if off.eq_ignore_ascii_case("off") => false.into(),
-        _ => items(sources).map(|source| if source.contains("://") { source.into() } else { path(source) }).collect(),
+        _ => items(sources)
+            .map(|source| if source.contains("://") { source.into() } else { path(source) })
+            .collect(),
     });
-    let policy = |policy: &String| if policy.trim().ends_with(".cedar") { path(policy.trim()) } else { policy.as_str().into() };
+    let policy = |policy: &String| {
+        if policy.trim().ends_with(".cedar") { path(policy.trim()) } else { policy.as_str().into() }
+    };
     let caching = args.caching.or(args.cache.then_some(true)).or(args.no_cache.then_some(false));
     let flags: [(&[&str], Option<Value>); 13] = [
         (&["name"], text(&args.name)),
@@ -111,7 +121,10 @@ fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<Profile> {
         (&["builtinPlugins"], list(&args.builtin_plugins)),
         (&["contextManager"], word(&args.context_manager)),
         (&["skills"], skills),
-        (&["interventions"], (!args.interventions.is_empty()).then(|| args.interventions.iter().map(policy).collect())),
+        (
+            &["interventions"],
+            (!args.interventions.is_empty()).then(|| args.interventions.iter().map(policy).collect()),
+        ),
         (&["session", "id"], text(&args.session_id)),
     ];
     for (keys, value) in flags {

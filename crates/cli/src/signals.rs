@@ -13,8 +13,13 @@ pub(crate) struct Signals([Signal; 3]);
 impl Signals {
     /// From here on, these signals no longer end the process by themselves.
     pub(crate) fn catch() -> Result<Self> {
-        let catch = |kind| signal(kind).map_err(|error| Error::new(format!("cannot handle signals: {error}")));
-        Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?, catch(SignalKind::hangup())?]))
+        let catch =
+            |kind| signal(kind).map_err(|error| Error::new(format!("cannot handle signals: {error}")));
+        Ok(Self([
+            catch(SignalKind::interrupt())?,
+            catch(SignalKind::terminate())?,
+            catch(SignalKind::hangup())?,
+        ]))
     }
 
     /// Waits for a signal, and gives the exit status that goes with it.

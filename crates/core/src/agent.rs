@@ -360,7 +360,8 @@ impl AgentBuilder {
 
     /// The agent, with an empty conversation.
     pub fn build(self) -> Agent {
-        let Self { model, system_prompt: system, tools: added, hooks, sandbox, executor, max_parallel_tools } = self;
+        let Self { model, system_prompt: system, tools: added, hooks, sandbox, executor, max_parallel_tools } =
+            self;
         let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
         for tool in added {
             tools.retain(|earlier| earlier.spec().name != tool.spec().name);

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::hook::{AfterToolCall, BeforeToolCall, Hooks};
 use crate::text::error_chain;
 use crate::{
-    Access, Event, FileChange, Sandbox, Tool, ToolContext, ToolError, ToolOutput, ToolResult,
-    ToolSpec, ToolUse,
+    Access, Event, FileChange, Sandbox, Tool, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
+    ToolUse,
 };
 
 /// How long a tool that handles cancellation may take to wind up.
@@ -105,7 +105,9 @@ impl Toolbox {
     ) -> (AfterToolCall<'a>, Option<FileChange>) {
         let id = &cx.tool_use_id;
         let (result, change) = match output {
-            Ok(ToolOutput { status, content, change }) => (ToolResult { id: id.clone(), status, content }, change),
+            Ok(ToolOutput { status, content, change }) => {
+                (ToolResult { id: id.clone(), status, content }, change)
+            }
             Err(ToolError(text)) => (ToolResult::error(id, text), None),
         };
         let mut event = AfterToolCall { call, result, retry: false };

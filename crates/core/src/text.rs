@@ -29,8 +29,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// `text` with each character that a terminal would act on or hide spelled out, for a person who must see
 /// exactly what they approve.
 pub fn spelled_out(text: &str) -> String {
-    let is_hidden = |c| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}' | '\u{feff}');
-    let spell = |c: char| if is_active(c) || is_hidden(c) { c.escape_default().to_string() } else { c.into() };
+    let is_hidden =
+        |c| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}' | '\u{feff}');
+    let spell =
+        |c: char| if is_active(c) || is_hidden(c) { c.escape_default().to_string() } else { c.into() };
     text.chars().map(spell).collect()
 }
 

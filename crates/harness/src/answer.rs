@@ -18,7 +18,8 @@ impl Hook for InsistOnAnswer {
     async fn after_invocation(&self, cx: &mut Scope<'_>, event: &mut AfterInvocation) -> HookResult {
         let silent = event.outcome.stop_reason == StopReason::EndTurn && event.outcome.text.trim().is_empty();
         // Other hooks add blocks and a reply may hold only reasoning, so the reminder need not be the last.
-        let recent = cx.agent.conversation().messages().iter().rev().flat_map(|message| message.content.iter().rev());
+        let recent =
+            cx.agent.conversation().messages().iter().rev().flat_map(|message| message.content.iter().rev());
         let reminded = recent
             .take_while(|block| !matches!(block, Block::Text(_) | Block::ToolResult(_)))
             .any(|block| matches!(block, Block::Injected { source, .. } if source == SOURCE));

@@ -8,11 +8,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use strands_core::{Agent, AgentBuilder, Sandbox, Tool};
+use strands_tools::{CodeOptions, SearchEngine};
 
 use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
+use crate::config::SearchChoice;
 use crate::services::Services;
-use crate::{Result, prompt, subagent};
+use crate::{Error, Result, prompt, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
@@ -71,6 +73,27 @@ fn add_builtin_tools(agent: &mut AgentBuilder, services: &Services, model_name: 
     }
     if tools.edit.0.is_some() {
         add(Arc::new(strands_tools::edit()));
+    }
+    if tools.web_fetch.0.is_some() {
+        add(Arc::new(strands_tools::web_fetch(services.http.clone(), services.small_model()?)));
+    }
+    let engine = match tools.web_search {
+        SearchChoice::Exa => Some(SearchEngine::Exa),
+        SearchChoice::Tavily => Some(SearchEngine::Tavily),
+        SearchChoice::Native | SearchChoice::NativeIfAvailable | SearchChoice::Off => None,
+    };
+    if let Some(engine) = engine {
+        let search = strands_tools::web_search(engine, services.http.clone(), &services.setup.host.env);
+        add(Arc::new(search.map_err(|cause| {
+            Error::new(cause).hint("set it, or add --set builtinTools.web_search=false")
+        })?));
+    }
+    if let Some(code) = &tools.programmatic_tool_caller.0 {
+        add(Arc::new(strands_tools::programmatic_tool_caller(CodeOptions {
+            allowed_tools: code.allowed_tools.clone(),
+            timeout: code.timeout,
+            worker: services.setup.host.executable.clone(),
+        })));
     }
     Ok(())
 }

@@ -62,7 +62,8 @@ impl Services {
         let sandbox = match previous.filter(|previous| sandbox_policy(&previous.setup) == policy) {
             Some(previous) => previous.sandbox.clone(),
             None => Arc::new(HostSandbox::new(policy).map_err(|error| {
-                Error::new(format!("cannot set up the sandbox: {error}")).hint("check --dir and --allow-write")
+                Error::new(format!("cannot set up the sandbox: {error}"))
+                    .hint("check --dir and --allow-write")
             })?),
         };
 
@@ -105,10 +106,16 @@ impl Services {
         let capabilities = self.capabilities(name)?;
         let web_search = match profile.builtin_tools.web_search {
             SearchChoice::Native if !capabilities.native_search && name == self.model_name => {
-                return Err(Error::new(format!("`web_search` is switched on, but {name} has no search of its own"))
-                    .hint("leave it out, or choose a service with --set builtinTools.web_search=exa (or tavily)"));
+                return Err(Error::new(format!(
+                    "`web_search` is switched on, but {name} has no search of its own"
+                ))
+                .hint(
+                    "leave it out, or choose a service with --set builtinTools.web_search=exa (or tavily)",
+                ));
             }
-            SearchChoice::Native | SearchChoice::NativeIfAvailable => may_search && capabilities.native_search,
+            SearchChoice::Native | SearchChoice::NativeIfAvailable => {
+                may_search && capabilities.native_search
+            }
             SearchChoice::Exa | SearchChoice::Tavily | SearchChoice::Off => false,
         };
         // A subagent on a model of its own is not held to a level that only the main model has.
@@ -154,12 +161,18 @@ fn providers(setup: &Setup, http: &Client) -> Providers {
 /// Running without the code that a profile names could drop a guard that the user relies on.
 fn refuse_code(setup: &Setup) -> Result<()> {
     if let Some(project) = &setup.config.agent_project {
-        return Err(Error::new(format!("the configuration's `agentProject` names code (`{project}`), which cannot run here"))
-            .hint("remove the key, and put the agent's options in `profile`"));
+        return Err(Error::new(format!(
+            "the configuration's `agentProject` names code (`{project}`), which cannot run here"
+        ))
+        .hint("remove the key, and put the agent's options in `profile`"));
     }
     match setup.profile.module_fields.first() {
-        Some(field) => Err(Error::new(format!("the profile's `{field}` names JavaScript or Python code, which cannot run here"))
-            .hint(format!("remove it, or leave it out for this run with --set {field}=null; MCP servers can supply tools"))),
+        Some(field) => Err(Error::new(format!(
+            "the profile's `{field}` names JavaScript or Python code, which cannot run here"
+        ))
+        .hint(format!(
+            "remove it, or leave it out for this run with --set {field}=null; MCP servers can supply tools"
+        ))),
         None => Ok(()),
     }
 }

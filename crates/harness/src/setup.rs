@@ -74,7 +74,8 @@ pub struct Options {
 impl Setup {
     /// The absolute form of a path that the profile names.
     pub fn profile_path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let base = self.host.absolute(&self.host.workspace, self.config.profile_base_dir.as_deref().unwrap_or("."));
+        let base =
+            self.host.absolute(&self.host.workspace, self.config.profile_base_dir.as_deref().unwrap_or("."));
         self.host.absolute(&base, path)
     }
 

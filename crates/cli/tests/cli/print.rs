@@ -49,7 +49,11 @@ fn stream_json_is_one_event_a_line_between_a_session_and_a_result() {
     let ran = World::new().run(&model, &["-p", "hi", "--output-format", "stream-json"]).ok();
     let events: Vec<Value> = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let shown = ["session", "toolStarted", "toolFinished", "textDelta", "result"];
-    let kinds: Vec<_> = events.iter().filter_map(|event| event["type"].as_str()).filter(|kind| shown.contains(kind)).collect();
+    let kinds: Vec<_> = events
+        .iter()
+        .filter_map(|event| event["type"].as_str())
+        .filter(|kind| shown.contains(kind))
+        .collect();
     assert_eq!(kinds, shown);
     assert_eq!(events.last().unwrap()["response"], "done");
 }
@@ -66,7 +70,8 @@ fn piped_input_is_the_request() {
 #[test]
 fn an_open_silent_pipe_is_not_read_when_the_request_is_an_argument() {
     let (world, model) = (World::new(), Server::scripted([shell("cat"), say("ok")]));
-    let mut child = world.command(&model, &["-p", "hi"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut child =
+        world.command(&model, &["-p", "hi"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     let _open = child.stdin.take();
     assert!(child.wait().unwrap().success());
 }
@@ -86,7 +91,8 @@ fn a_refused_key_fails_with_nothing_on_stdout() {
 #[test]
 fn json_reports_a_failure_too() {
     let model = Server::scripted([]);
-    let ran = World::new().run(&model, &["hi", "--output-format", "json", "-m", "nope/x"]).failed_with("nope");
+    let ran =
+        World::new().run(&model, &["hi", "--output-format", "json", "-m", "nope/x"]).failed_with("nope");
     assert_eq!(serde_json::from_str::<Value>(&ran.stdout).unwrap()["stopReason"], "error");
 }
 
@@ -136,7 +142,10 @@ fn escapes_from_the_model_and_from_tools_never_reach_the_terminal() {
     let world = World::new();
     world.write("a", format!("\x1b]52;c;eA==\x07{}\r\u{9b}2K", "漢".repeat(500)));
     let model = Server::scripted([
-        calls([("read", json!({"path": "a"})), ("read", json!({"path": format!("\x1b[2K{}", "漢".repeat(90))}))]),
+        calls([
+            ("read", json!({"path": "a"})),
+            ("read", json!({"path": format!("\x1b[2K{}", "漢".repeat(90))})),
+        ]),
         say("a\x1b[2K\rb\u{202e}"),
     ]);
     let ran = world.run(&model, &["-p", "hi"]).ok();
@@ -148,9 +157,11 @@ fn escapes_from_the_model_and_from_tools_never_reach_the_terminal() {
 fn limits_stop_a_run_that_can_then_continue() {
     let world = World::new();
     world.config(json!({"models": {"litellm/test": {"price": {"input": 1e5, "output": 0}}}}));
-    for (flag, value, cause) in
-        [("--max-steps", "2", "step limit"), ("--max-tokens", "30", "token limit"), ("--max-cost", "1.5", "cost limit")]
-    {
+    for (flag, value, cause) in [
+        ("--max-steps", "2", "step limit"),
+        ("--max-tokens", "30", "token limit"),
+        ("--max-cost", "1.5", "cost limit"),
+    ] {
         let model = Server::new(|_| call("read", json!({"path": "none"})));
         world.run(&model, &["-p", "go", flag, value]).failed_with(cause);
         assert_eq!(model.requests().len(), 2, "{flag}");
@@ -163,5 +174,7 @@ fn limits_stop_a_run_that_can_then_continue() {
 
 #[test]
 fn a_cost_limit_needs_a_price() {
-    World::new().run(&Server::scripted([]), &["-p", "go", "--max-cost", "1"]).failed_with("price of litellm/test is unknown");
+    World::new()
+        .run(&Server::scripted([]), &["-p", "go", "--max-cost", "1"])
+        .failed_with("price of litellm/test is unknown");
 }

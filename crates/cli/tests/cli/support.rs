@@ -87,7 +87,8 @@ impl Ran {
     /// Checks for a failure with one `error:` line that holds `cause`, and one `hint:` line.
     #[track_caller]
     pub(crate) fn failed_with(self, cause: &str) -> Self {
-        let lines = |label: &str| self.stderr.lines().filter(|line| line.starts_with(label)).collect::<Vec<_>>();
+        let lines =
+            |label: &str| self.stderr.lines().filter(|line| line.starts_with(label)).collect::<Vec<_>>();
         let named = matches!(lines("error: ")[..], [line] if line.contains(cause));
         assert!(self.status == 1 && named && lines("hint: ").len() == 1, "expected `{cause}` in {self:#?}");
         self
@@ -97,7 +98,11 @@ impl Ran {
 pub(crate) fn finish(command: &mut Command) -> Ran {
     let output = command.output().expect("the program starts");
     let text = |bytes| String::from_utf8(bytes).expect("UTF-8 output");
-    Ran { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        status: output.status.code().unwrap_or(-1),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 /// A reply that is only text.
@@ -137,7 +142,9 @@ pub(crate) fn reply(delta: Value, finish_reason: &str) -> Response {
 /// The text of each message with this role in a request.
 pub(crate) fn texts(request: &Request, role: &str) -> Vec<String> {
     let text = |content: &Value| match content {
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),
+        Value::Array(parts) => {
+            parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")
+        }
         other => other.as_str().unwrap_or_default().to_owned(),
     };
     let body = request.json();
@@ -154,7 +161,8 @@ pub(crate) fn results(model: &Server) -> Vec<String> {
 /// The names of the tools that a request offers.
 pub(crate) fn tool_names(request: &Request) -> Vec<String> {
     let body = request.json();
-    let names = body["tools"].as_array().into_iter().flatten().filter_map(|tool| tool["function"]["name"].as_str());
+    let names =
+        body["tools"].as_array().into_iter().flatten().filter_map(|tool| tool["function"]["name"].as_str());
     names.map(String::from).collect()
 }
 

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::json;
 use strands_core::hook::BeforeToolCall;
 use strands_core::{
-    Agent, Approval, ApprovalRequest, Approver, BoxError, Decision, Intervention, Interventions, OnError, Run,
-    ToolContext, async_trait, tool,
+    Agent, Approval, ApprovalRequest, Approver, BoxError, Decision, Intervention, Interventions, OnError,
+    Run, ToolContext, async_trait, tool,
 };
 use strands_testkit::{ScriptedModel, Step};
 
@@ -33,7 +33,11 @@ impl Intervention for Policy {
         if let Self::Fail(on_error) = self { *on_error } else { OnError::Proceed }
     }
 
-    async fn before_tool_call(&self, _: &ToolContext, event: &mut BeforeToolCall) -> Result<Decision, BoxError> {
+    async fn before_tool_call(
+        &self,
+        _: &ToolContext,
+        event: &mut BeforeToolCall,
+    ) -> Result<Decision, BoxError> {
         match self {
             Self::Decide(decision) => return Ok(decision.clone()),
             Self::Rewrite => event.call.input["text"] = "rewritten".into(),

@@ -3,7 +3,8 @@ use std::time::Duration;
 use serde_json::json;
 use strands_core::ModelErrorKind::*;
 use strands_core::{
-    Agent, Block, Event, Image, ImageFormat, MediaSource, ModelError, Reasoning, Run, StopReason, ToolUse, lock,
+    Agent, Block, Event, Image, ImageFormat, MediaSource, ModelError, Reasoning, Run, StopReason, ToolUse,
+    lock,
 };
 use strands_testkit::{ScriptedModel, Step, events_run};
 
@@ -11,8 +12,13 @@ use crate::ask;
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_attempt_is_repeated_and_leaves_no_trace() {
-    let asked_to_wait = ModelError { retry_after: Some(Duration::from_secs(9999)), ..ModelError::new(Throttled, "slow") };
-    let model = ScriptedModel::new([Step::Fail("half", ModelError::new(Transient, "cut")), Step::Fail("", asked_to_wait), Step::text("whole")]);
+    let asked_to_wait =
+        ModelError { retry_after: Some(Duration::from_secs(9999)), ..ModelError::new(Throttled, "slow") };
+    let model = ScriptedModel::new([
+        Step::Fail("half", ModelError::new(Transient, "cut")),
+        Step::Fail("", asked_to_wait),
+        Step::text("whole"),
+    ]);
     let (mut agent, (run, events)) = (Agent::builder(model.clone()).build(), events_run());
     assert_eq!(ask(&mut agent, &run).await.text, "whole");
     assert_eq!(agent.conversation().messages().len(), 2);
@@ -32,7 +38,8 @@ async fn retries_are_bounded_and_other_errors_are_not_retried() {
 
 #[tokio::test]
 async fn a_cancel_ends_a_wait_at_once() {
-    let error = ModelError { retry_after: Some(Duration::from_secs(200)), ..ModelError::new(Throttled, "slow") };
+    let error =
+        ModelError { retry_after: Some(Duration::from_secs(200)), ..ModelError::new(Throttled, "slow") };
     let cancel = strands_core::CancellationToken::new();
     let mut run = Run::new({
         let cancel = cancel.clone();
@@ -45,14 +52,16 @@ async fn a_cancel_ends_a_wait_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn silence_is_reported() {
-    let (mut agent, (run, events)) = (Agent::builder(ScriptedModel::new([Step::Hang("")])).build(), events_run());
+    let (mut agent, (run, events)) =
+        (Agent::builder(ScriptedModel::new([Step::Hang("")])).build(), events_run());
     assert!(tokio::time::timeout(Duration::from_secs(31), ask(&mut agent, &run)).await.is_err());
     assert!(lock(&events).ends_with(&[Event::Stalled { seconds: 15 }, Event::Stalled { seconds: 30 }]));
 }
 
 #[tokio::test]
 async fn a_blank_reply_is_never_sent_back() {
-    let model = ScriptedModel::new([Step::text(" \n"), Step::blocks(vec![], StopReason::EndTurn), Step::text("ok")]);
+    let model =
+        ScriptedModel::new([Step::text(" \n"), Step::blocks(vec![], StopReason::EndTurn), Step::text("ok")]);
     let mut agent = Agent::builder(model).build();
     for expected in ["", "", "ok"] {
         assert_eq!(ask(&mut agent, &Run::default()).await.text, expected);
@@ -69,9 +78,17 @@ async fn refused_media_becomes_a_note() {
 
 #[tokio::test]
 async fn refused_reasoning_is_dropped_once() {
-    let thought = Block::Reasoning(Reasoning { text: "hm".into(), signature: Some("s".into()), ..Reasoning::default() });
+    let thought = Block::Reasoning(Reasoning {
+        text: "hm".into(),
+        signature: Some("s".into()),
+        ..Reasoning::default()
+    });
     let stale = Step::error(StaleReasoning, "bad signature");
-    let model = ScriptedModel::new([Step::blocks(vec![thought, "a".into()], StopReason::EndTurn), stale.clone(), stale]);
+    let model = ScriptedModel::new([
+        Step::blocks(vec![thought, "a".into()], StopReason::EndTurn),
+        stale.clone(),
+        stale,
+    ]);
     let mut agent = Agent::builder(model.clone()).build();
     ask(&mut agent, &Run::default()).await;
     assert!(agent.invoke(vec!["more".into()], &Run::default()).await.is_err());
@@ -84,10 +101,14 @@ async fn call_ids_become_unique_and_legal() {
         let calls = ids.iter().map(|id| Block::ToolUse(ToolUse::new(*id, "none", json!({}))));
         Step::blocks(calls.collect(), StopReason::ToolUse)
     };
-    let model = ScriptedModel::new([reply(&["", "", "call_0", "a.b:c"]), reply(&["call_0"]), Step::text("ok")]);
+    let model =
+        ScriptedModel::new([reply(&["", "", "call_0", "a.b:c"]), reply(&["call_0"]), Step::text("ok")]);
     let mut agent = Agent::builder(model).build();
     ask(&mut agent, &Run::default()).await;
     let calls = agent.conversation().messages().iter().flat_map(|message| message.tool_uses());
     let ids: std::collections::HashSet<_> = calls.map(|call| call.id.as_str()).collect();
-    assert!(ids.len() == 5 && ids.contains("call_0") && ids.iter().all(|id| id.starts_with("call_")), "{ids:?}");
+    assert!(
+        ids.len() == 5 && ids.contains("call_0") && ids.iter().all(|id| id.starts_with("call_")),
+        "{ids:?}"
+    );
 }

@@ -28,7 +28,10 @@ async fn naps(configure: impl FnOnce(AgentBuilder) -> AgentBuilder) -> (Vec<u64>
             }
         }
     });
-    let model = ScriptedModel::new([Step::calls([5, 2, 1].map(|seconds| ("nap", json!({"seconds": seconds})))), Step::text("ok")]);
+    let model = ScriptedModel::new([
+        Step::calls([5, 2, 1].map(|seconds| ("nap", json!({"seconds": seconds})))),
+        Step::text("ok"),
+    ]);
     let mut agent = configure(Agent::builder(model).tool(nap)).build();
     ask(&mut agent, &Run::default()).await;
     (lock(&ended).clone(), results(&agent))
@@ -38,7 +41,10 @@ async fn naps(configure: impl FnOnce(AgentBuilder) -> AgentBuilder) -> (Vec<u64>
 async fn results_are_in_call_order_however_calls_are_scheduled() {
     let in_order = ["5", "2", "1"].map(String::from).to_vec();
     assert_eq!(naps(|agent| agent).await, (vec![1, 2, 5], in_order.clone()));
-    assert_eq!(naps(|agent| AgentBuilder { max_parallel_tools: 2, ..agent }).await, (vec![2, 1, 5], in_order.clone()));
+    assert_eq!(
+        naps(|agent| AgentBuilder { max_parallel_tools: 2, ..agent }).await,
+        (vec![2, 1, 5], in_order.clone())
+    );
     assert_eq!(naps(|agent| agent.executor(Executor::Sequential)).await, (vec![5, 2, 1], in_order));
 }
 
@@ -51,9 +57,16 @@ async fn every_kind_of_failure_is_a_result_that_the_model_can_read() {
             _ => panic!("a bug in the tool"),
         }
     });
-    let inputs = [json!({"seconds": 0}), json!({"seconds": 1}), json!({"seconds": 2}), json!({"seconds": "x"}), json!([])];
+    let inputs = [
+        json!({"seconds": 0}),
+        json!({"seconds": 1}),
+        json!({"seconds": 2}),
+        json!({"seconds": "x"}),
+        json!([]),
+    ];
     let calls = inputs.into_iter().map(|input| ("odd", input)).chain([("other", json!({}))]);
-    let mut agent = Agent::builder(ScriptedModel::new([Step::calls(calls), Step::text("ok")])).tool(odd).build();
+    let mut agent =
+        Agent::builder(ScriptedModel::new([Step::calls(calls), Step::text("ok")])).tool(odd).build();
     assert_eq!(ask(&mut agent, &Run::default()).await.text, "ok");
     let expected = [
         "(no output)",

@@ -75,7 +75,9 @@ impl Default for BackgroundConfig {
 impl BackgroundConfig {
     fn when(&self, tool: &str) -> When {
         let lists = [(&self.never, When::Never), (&self.always, When::Always), (&self.agentic, When::Chosen)];
-        let listed = |name: &str| lists.iter().find(|(list, _)| list.iter().any(|item| item == name)).map(|found| found.1);
+        let listed = |name: &str| {
+            lists.iter().find(|(list, _)| list.iter().any(|item| item == name)).map(|found| found.1)
+        };
         match tool {
             subagent::NAME => When::Always,
             _ if tool.ends_with("_context") && FOREGROUND.contains(&tool) => When::Never,
@@ -105,7 +107,10 @@ impl Tasks {
         }
         if any {
             agent.tools.push(Arc::new(tools::manage(self.clone())));
-            agent.hooks.push(Arc::new(Delivery { tasks: self.clone(), waits: role.depth > 0 || !setup.detaches_tasks() }));
+            agent.hooks.push(Arc::new(Delivery {
+                tasks: self.clone(),
+                waits: role.depth > 0 || !setup.detaches_tasks(),
+            }));
         }
     }
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strands_core::{CancellationToken, ResultBlock, State, Tool, ToolContext, ToolError, ToolResult, ToolStatus, lock};
+use strands_core::{
+    CancellationToken, ResultBlock, State, Tool, ToolContext, ToolError, ToolResult, ToolStatus, lock,
+};
 use tokio::sync::{Notify, Semaphore};
 
 use super::BackgroundConfig;
@@ -103,10 +105,17 @@ impl Tasks {
     }
 
     /// Starts a call that the gate has admitted.
-    pub(super) fn spawn(self: &Arc<Self>, mut cx: ToolContext, tool: Arc<dyn Tool>, input: Value) -> Result<TaskInfo, ToolError> {
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        mut cx: ToolContext,
+        tool: Arc<dyn Tool>,
+        input: Value,
+    ) -> Result<TaskInfo, ToolError> {
         let mut inner = lock(&self.inner);
         if inner.tasks.iter().filter(|task| !task.delivered).count() >= MAX_OPEN {
-            return Err(ToolError(format!("{MAX_OPEN} background tasks are already open; wait for some to finish")));
+            return Err(ToolError(format!(
+                "{MAX_OPEN} background tasks are already open; wait for some to finish"
+            )));
         }
         let info = TaskInfo {
             task_id: format!("task_{:08x}", fastrand::u32(..)),
@@ -115,11 +124,17 @@ impl Tasks {
             status: TaskStatus::Queued,
         };
         cx.run.cancel = cx.run.cancel.child_token();
-        inner.tasks.push(Task { info: info.clone(), cancel: cx.run.cancel.clone(), content: None, delivered: false });
+        inner.tasks.push(Task {
+            info: info.clone(),
+            cancel: cx.run.cancel.clone(),
+            content: None,
+            delivered: false,
+        });
         inner.save(&cx.state);
         self.announce(&info);
 
-        let (tasks, id, slots, timeout) = (self.clone(), info.task_id.clone(), inner.slots.clone(), inner.timeout);
+        let (tasks, id, slots, timeout) =
+            (self.clone(), info.task_id.clone(), inner.slots.clone(), inner.timeout);
         tokio::spawn(async move {
             let _slot = cx.run.cancel.run_until_cancelled(slots.acquire()).await;
             tasks.update(&id, TaskStatus::Working, None);
@@ -148,7 +163,8 @@ impl Tasks {
     /// Cancels the task and waits for it to wind up.
     pub(super) async fn cancel(&self, id: &str) -> Option<()> {
         lock(&self.inner).find(id)?.cancel.cancel();
-        self.wait_until(|tasks| tasks.iter().all(|task| task.info.task_id != id || task.content.is_some())).await;
+        self.wait_until(|tasks| tasks.iter().all(|task| task.info.task_id != id || task.content.is_some()))
+            .await;
         Some(())
     }
 
@@ -216,13 +232,19 @@ impl Task {
     }
 
     fn report(&self) -> ToolResult {
-        let content = [ResultBlock::Json(json!(self.info))].into_iter().chain(self.content.iter().flatten().cloned());
+        let content =
+            [ResultBlock::Json(json!(self.info))].into_iter().chain(self.content.iter().flatten().cloned());
         ToolResult { id: self.info.task_id.clone(), status: ToolStatus::Success, content: content.collect() }
     }
 }
 
 /// Runs the call. One that times out is cancelled, so that it returns what it has.
-async fn run(cx: &ToolContext, tool: &dyn Tool, input: Value, timeout: Duration) -> (TaskStatus, Vec<ResultBlock>) {
+async fn run(
+    cx: &ToolContext,
+    tool: &dyn Tool,
+    input: Value,
+    timeout: Duration,
+) -> (TaskStatus, Vec<ResultBlock>) {
     let mut running = std::pin::pin!(cx.run_deferred(tool, input));
     let Ok(result) = tokio::time::timeout(timeout, &mut running).await else {
         cx.run.cancel.cancel();

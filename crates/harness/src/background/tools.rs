@@ -5,7 +5,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use strands_core::{Access, FileChange, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, tool};
+use strands_core::{
+    Access, FileChange, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, tool,
+};
 
 use super::{Tasks, When};
 

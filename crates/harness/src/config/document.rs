@@ -60,7 +60,8 @@ pub fn front_matter<T: DeserializeOwned>(text: &str) -> Result<(T, &str), String
     let text = text.trim_start();
     let mut lines = text.split_inclusive('\n');
     let is_fence = |line: &str| line.trim_end() == "---";
-    let opening = lines.next().filter(|line| is_fence(line)).ok_or("it does not start with `---` and front matter")?;
+    let opening =
+        lines.next().filter(|line| is_fence(line)).ok_or("it does not start with `---` and front matter")?;
     let yaml: Vec<_> = lines.take_while(|line| !is_fence(line)).collect();
     let rest = &text[opening.len() + yaml.iter().map(|line| line.len()).sum::<usize>()..];
     if rest.is_empty() {
@@ -68,14 +69,19 @@ pub fn front_matter<T: DeserializeOwned>(text: &str) -> Result<(T, &str), String
     }
     // People write `description: Use when: ...`, which is not YAML until the value is quoted.
     let quote = |line: &&str| match line.split_once(": ") {
-        Some((key, value)) if value.contains(':') && !value.trim_start().starts_with(['"', '\'', '[', '{']) && !key.starts_with(' ') => {
+        Some((key, value))
+            if value.contains(':')
+                && !value.trim_start().starts_with(['"', '\'', '[', '{'])
+                && !key.starts_with(' ') =>
+        {
             format!("{key}: {}\n", Value::from(value.trim()))
         }
         _ => (*line).to_owned(),
     };
     let parsed = serde_saphyr::from_str(&yaml.concat()).or_else(|error| {
-        serde_saphyr::from_str(&yaml.iter().map(quote).collect::<String>())
-            .map_err(|_| error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned())
+        serde_saphyr::from_str(&yaml.iter().map(quote).collect::<String>()).map_err(|_| {
+            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
+        })
     })?;
     Ok((parsed, rest.split_once('\n').map_or("", |(_, body)| body)))
 }

@@ -14,12 +14,14 @@ use crate::{Error, Result};
 
 pub(super) fn update(path: &Path, keys: &[&str], change: impl FnOnce(Value) -> Value) -> Result<Config> {
     let failed = |cause: BoxError| Error::file("save", path, cause);
-    let Some((key, parents)) = keys.split_last().filter(|(key, _)| !CREDENTIAL_VARIABLES.contains(key)) else {
+    let Some((key, parents)) = keys.split_last().filter(|(key, _)| !CREDENTIAL_VARIABLES.contains(key))
+    else {
         return Err(failed("credentials are never stored".into()));
     };
     let _lock = lock_directory(path).map_err(|error| failed(error.into()))?;
 
-    let text = document::read_text(path, u64::MAX)?.unwrap_or_else(|| format!("{{\n  \"version\": {VERSION}\n}}\n"));
+    let text =
+        document::read_text(path, u64::MAX)?.unwrap_or_else(|| format!("{{\n  \"version\": {VERSION}\n}}\n"));
     let value = change(document::slot(&mut document::from_text(&text, path)?, keys).take());
     let set = if document::is_toml(path) { set_in_toml } else { set_in_json };
     let text = set(&text, parents, key, value).map_err(failed)?;
@@ -42,7 +44,8 @@ fn lock_directory(path: &Path) -> std::io::Result<File> {
 
 fn set_in_json(text: &str, parents: &[&str], key: &str, value: Value) -> Result<String, BoxError> {
     let root = CstRootNode::parse(text, &document::JSON_OPTIONS)?;
-    let object = parents.iter().fold(root.object_value_or_set(), |object, key| object.object_value_or_set(key));
+    let object =
+        parents.iter().fold(root.object_value_or_set(), |object, key| object.object_value_or_set(key));
     match object.get(key) {
         Some(property) => property.set_value(to_cst(value)),
         None => drop(object.append(key, to_cst(value))),
@@ -57,7 +60,9 @@ fn to_cst(value: Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text),
         Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_cst).collect()),
-        Value::Object(map) => CstInputValue::Object(map.into_iter().map(|(key, item)| (key, to_cst(item))).collect()),
+        Value::Object(map) => {
+            CstInputValue::Object(map.into_iter().map(|(key, item)| (key, to_cst(item))).collect())
+        }
     }
 }
 

@@ -19,7 +19,8 @@ impl ProfileDraft {
     pub fn assign(&mut self, assignment: &str) -> Result<()> {
         let invalid = |cause: String| Error::new(format!("cannot apply `--set {assignment}`: {cause}"));
         let usage = "write --set field=value, such as --set effort=low or --set builtinTools.shell=false";
-        let (path, value) = assignment.split_once('=').ok_or_else(|| invalid("it has no `=`".into()).hint(usage))?;
+        let (path, value) =
+            assignment.split_once('=').ok_or_else(|| invalid("it has no `=`".into()).hint(usage))?;
         let keys: Vec<_> = path.trim().split('.').collect();
         if let Some(key) = keys.iter().find(|key| !is_key(key)) {
             return Err(invalid(format!("`{key}` is not a field name")).hint(usage));
@@ -38,7 +39,8 @@ impl ProfileDraft {
             ["model"] => self.0["modelModule"] = Value::Null,
             // An edit to a saved list must not bring back the tools that the list left out.
             ["builtinTools", _, ..] => {
-                self.0["builtinTools"] = tools::as_edits(self.0["builtinTools"].take()).unwrap_or_else(|_| Map::new()).into();
+                self.0["builtinTools"] =
+                    tools::as_edits(self.0["builtinTools"].take()).unwrap_or_else(|_| Map::new()).into();
             }
             _ => {}
         }
@@ -55,7 +57,8 @@ impl ProfileDraft {
     /// The profile, and a warning for each key that has no effect.
     pub fn finish(self) -> Result<(Profile, Vec<String>)> {
         Profile::from_json(&self.0).map_err(|cause| {
-            Error::new(format!("invalid value for {cause}")).hint("check the flags and --set values; see `strands --help`")
+            Error::new(format!("invalid value for {cause}"))
+                .hint("check the flags and --set values; see `strands --help`")
         })
     }
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use strands_core::{Executor, RetryPolicy};
 use strands_models::Effort;
 
+use super::tools::Transport;
 use super::{BuiltinTools, document};
 use crate::background::BackgroundConfig;
 use crate::context::ContextConfig;
@@ -142,11 +143,28 @@ impl Profile {
         let mut profile: Self = document::parse(json)?;
         profile.module_fields = MODULE_FIELDS.into_iter().filter(|field| is_set(&json[field])).collect();
 
-        let keys = |object: &'_ Value| object.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        let keys = |object: &'_ Value| {
+            object.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
+        };
         let unknown = keys(json).into_iter().filter(|key| !Self::has_field(key));
-        let unused = keys(&json["agentConfig"]).into_iter().filter(|key| !AGENT_CONFIG_FIELDS.contains(&key.as_str()));
+        let unused =
+            keys(&json["agentConfig"]).into_iter().filter(|key| !AGENT_CONFIG_FIELDS.contains(&key.as_str()));
         let ignored = unknown.chain(unused.map(|key| format!("agentConfig.{key}")));
-        Ok((profile, ignored.map(|key| format!("the profile key `{key}` is unknown and has no effect")).collect()))
+        let mut warnings: Vec<_> =
+            ignored.map(|key| format!("the profile key `{key}` is unknown and has no effect")).collect();
+        if profile
+            .builtin_tools
+            .web_fetch
+            .0
+            .as_ref()
+            .is_some_and(|fetch| fetch.transport == Some(Transport::Curl))
+        {
+            warnings.push(
+                "`web_fetch` has no `curl` transport: it fetches directly, and never from private addresses"
+                    .into(),
+            );
+        }
+        Ok((profile, warnings))
     }
 
     /// Whether a profile can have this top-level field.

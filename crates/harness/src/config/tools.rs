@@ -102,11 +102,14 @@ impl<'de> Deserialize<'de> for BuiltinTools {
         let mut edits = as_edits(Value::deserialize(deserializer)?).map_err(de::Error::custom)?;
         match edits.shift_remove("*") {
             None | Some(Value::Bool(true)) => {}
-            Some(Value::Bool(false)) => NAMES.iter().for_each(|&name| _ = edits.entry(name).or_insert(false.into())),
+            Some(Value::Bool(false)) => {
+                NAMES.iter().for_each(|&name| _ = edits.entry(name).or_insert(false.into()))
+            }
             Some(_) => return Err(de::Error::custom("`*` must be true or false")),
         }
         let mut track = serde_path_to_error::Track::new();
-        let tools = Self::deserialize(serde_path_to_error::Deserializer::new(Value::Object(edits), &mut track));
+        let tools =
+            Self::deserialize(serde_path_to_error::Deserializer::new(Value::Object(edits), &mut track));
         tools.map_err(|error| de::Error::custom(serde_path_to_error::Error::new(track.path(), error)))
     }
 }

@@ -123,7 +123,8 @@ impl Live {
 
     fn new_run(&self) -> Run {
         let (setup, link) = (&self.services.setup, self.services.link.clone());
-        let mut run = Run::new(move |event| link.send(Update::Event(event))).with_limits(setup.options.limits);
+        let mut run =
+            Run::new(move |event| link.send(Update::Event(event))).with_limits(setup.options.limits);
         run.retry = setup.profile.agent_config.retry_policy();
         run
     }
@@ -155,7 +156,10 @@ impl Live {
         services.link.send(Update::Ready(Box::new(SessionInfo {
             session_id: services.session.as_ref().map(|session| session.id().to_owned()),
             model: self.agent.model().id().to_owned(),
-            efforts: services.capabilities(&services.model_name).map(|model| model.efforts).unwrap_or_default(),
+            efforts: services
+                .capabilities(&services.model_name)
+                .map(|model| model.efforts)
+                .unwrap_or_default(),
             tools: self.agent.tool_specs().to_vec(),
             setup: services.setup.clone(),
             spend: self.spend,
@@ -168,8 +172,11 @@ fn checked_agent(services: &Arc<Services>, tasks: &Arc<Tasks>) -> Result<Agent> 
     let agent = assemble(services, &Role::default(), tasks)?;
     let model = agent.model();
     if services.setup.options.limits.cost.is_some() && model.price().is_none() {
-        return Err(Error::new(format!("--max-cost cannot be enforced: the price of {} is unknown", model.id()))
-            .hint("give the model a `price` under `models` in the configuration, or use --max-tokens"));
+        return Err(Error::new(format!(
+            "--max-cost cannot be enforced: the price of {} is unknown",
+            model.id()
+        ))
+        .hint("give the model a `price` under `models` in the configuration, or use --max-tokens"));
     }
     Ok(agent)
 }

@@ -33,11 +33,18 @@ pub enum Update {
     /// At the start, and after each reconfiguration.
     Ready(Box<SessionInfo>),
     /// The input is empty if results of background tasks started the turn.
-    TurnStarted { input: Vec<Block> },
+    TurnStarted {
+        input: Vec<Block>,
+    },
     Event(Event),
-    ApprovalRequested { id: u64, request: Box<ApprovalRequest> },
+    ApprovalRequested {
+        id: u64,
+        request: Box<ApprovalRequest>,
+    },
     /// The call was cancelled, so the question needs no answer.
-    ApprovalWithdrawn { id: u64 },
+    ApprovalWithdrawn {
+        id: u64,
+    },
     /// A background task was added or changed its status.
     Task(TaskInfo),
     TurnEnded(TurnReport),
@@ -88,16 +95,22 @@ impl TurnReport {
                 "the reply reached the model's output limit and was cut off",
                 "resume with --continue, or ask for less at a time",
             ),
-            LimitTurns => ("the turn stopped at its step limit", "resume with --continue, or raise --max-steps"),
+            LimitTurns => {
+                ("the turn stopped at its step limit", "resume with --continue, or raise --max-steps")
+            }
             LimitTotalTokens | LimitOutputTokens => {
                 ("the turn stopped at its token limit", "resume with --continue, or raise --max-tokens")
             }
-            LimitCost => ("the turn stopped at its cost limit", "resume with --continue, or raise --max-cost"),
+            LimitCost => {
+                ("the turn stopped at its cost limit", "resume with --continue, or raise --max-cost")
+            }
             _ if !text.trim().is_empty() => return Ok(text),
             Refusal | ContentFiltered | GuardrailIntervened => {
                 ("the provider refused the request and gave no answer", "word the request differently")
             }
-            EndTurn | ToolUse | StopSequence | PauseTurn => ("the model gave no answer", "try again, or choose another --model"),
+            EndTurn | ToolUse | StopSequence | PauseTurn => {
+                ("the model gave no answer", "try again, or choose another --model")
+            }
         };
         Err(Error::new(cause).hint(hint))
     }

@@ -49,7 +49,9 @@ impl History {
     pub(super) fn replay(Contents { mut records, torn_bytes }: Contents) -> Self {
         let mut history = Self::default();
         if torn_bytes > 0 {
-            history.warnings.push("the session's last record was cut off while it was saved; the rest is intact".into());
+            history
+                .warnings
+                .push("the session's last record was cut off while it was saved; the rest is intact".into());
         }
         for record in records.iter().flatten() {
             if let Record::TurnEnded { spend, .. } = record {
@@ -74,14 +76,18 @@ impl History {
                         turn.notes.insert(key, value);
                     }
                 }
-                Some(Record::Rewind { note, .. }) if position == last => history.rewind = Some(Rewind { note, before }),
+                Some(Record::Rewind { note, .. }) if position == last => {
+                    history.rewind = Some(Rewind { note, before })
+                }
                 Some(Record::Session { .. } | Record::TurnEnded { .. } | Record::Rewind { .. }) => {}
                 None => damaged.push(position + 1),
             }
         }
         if let Some(line) = damaged.first() {
             let count = damaged.len();
-            history.warnings.push(format!("skipped {count} damaged record(s) of the session, from line {line}"));
+            history
+                .warnings
+                .push(format!("skipped {count} damaged record(s) of the session, from line {line}"));
         }
         history
     }

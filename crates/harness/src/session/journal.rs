@@ -25,15 +25,29 @@ const MIN_PART_BYTES: u64 = 1 << 20;
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Record<C = Change> {
     /// Always the first line.
-    Session { version: u32 },
-    TurnStarted { at: String, prompt: String },
+    Session {
+        version: u32,
+    },
+    TurnStarted {
+        at: String,
+        prompt: String,
+    },
     Change(C),
     /// Attaches a value to the turn that last started.
-    Note { key: String, value: Value },
+    Note {
+        key: String,
+        value: Value,
+    },
     /// `stop_reason` is absent if the turn failed.
-    TurnEnded { stop_reason: Option<StopReason>, spend: Spend },
+    TurnEnded {
+        stop_reason: Option<StopReason>,
+        spend: Spend,
+    },
     /// The session goes on from the record at position `to`; those after it stay in the file.
-    Rewind { to: usize, note: Value },
+    Rewind {
+        to: usize,
+        note: Value,
+    },
 }
 
 /// The records of a file. A line that cannot be read holds its place as `None`.
@@ -89,7 +103,9 @@ impl Journal {
         let mut contents = read_in_parts(&self.path, len)?;
         match contents.records.first() {
             Some(Some(Record::Session { version })) if *version > VERSION => {
-                return Err(io::Error::other(format!("it has format {version}, which needs a newer strands")));
+                return Err(io::Error::other(format!(
+                    "it has format {version}, which needs a newer strands"
+                )));
             }
             Some(Some(Record::Session { .. })) | None => {}
             Some(_) => return Err(io::Error::other("it is not a session journal")),
@@ -140,7 +156,8 @@ fn read_in_parts(path: &Path, len: u64) -> io::Result<Contents> {
     let size = len.div_ceil(cores).max(MIN_PART_BYTES);
     std::thread::scope(|scope| {
         let starts = (0..len.div_ceil(size)).map(|part| part * size);
-        let readers: Vec<_> = starts.map(|start| scope.spawn(move || read_part(path, start, start + size))).collect();
+        let readers: Vec<_> =
+            starts.map(|start| scope.spawn(move || read_part(path, start, start + size))).collect();
         let mut whole = Contents::default();
         for reader in readers {
             let part = reader.join().map_err(|_| io::Error::other("a reader thread failed"))??;

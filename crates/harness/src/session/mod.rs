@@ -50,7 +50,9 @@ impl Session {
     pub fn open(setup: &Setup, secrets: Arc<Secrets>) -> Result<Option<Arc<Self>>> {
         let Some(root) = setup.session_dir() else {
             return match setup.options.continue_latest {
-                true => Err(Error::new("there is nothing to continue: sessions are off").hint("add --session on")),
+                true => {
+                    Err(Error::new("there is nothing to continue: sessions are off").hint("add --session on"))
+                }
                 false => Ok(None),
             };
         };
@@ -74,7 +76,8 @@ impl Session {
 
     /// The sessions under `root`, ours and Strands', newest first.
     pub fn list(root: &Path) -> Vec<SavedSession> {
-        let folders = [root.to_owned(), root.join("session")].into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let folders =
+            [root.to_owned(), root.join("session")].into_iter().flat_map(fs::read_dir).flatten().flatten();
         let mut ids: Vec<_> = folders.filter_map(|folder| folder.file_name().into_string().ok()).collect();
         ids.sort_unstable();
         ids.dedup();
@@ -154,7 +157,9 @@ impl Session {
             // Last and atomic, so that an import that was interrupted starts again.
             write_private(&path, journal::encode(&records, true, &self.secrets)?.as_bytes())
         };
-        copy().map_err(|error| Error::file("import", &source.snapshot, error).hint("choose another --session-id"))
+        copy().map_err(|error| {
+            Error::file("import", &source.snapshot, error).hint("choose another --session-id")
+        })
     }
 }
 
@@ -168,7 +173,9 @@ impl Recorder for Session {
 impl Drop for Session {
     /// A session in which nothing happened leaves nothing behind.
     fn drop(&mut self) {
-        if !self.folder.join(JOURNAL).exists() && fs::read_dir(&self.folder).is_ok_and(|files| files.count() == 2) {
+        if !self.folder.join(JOURNAL).exists()
+            && fs::read_dir(&self.folder).is_ok_and(|files| files.count() == 2)
+        {
             [IGNORE, LOCK].iter().for_each(|name| drop(fs::remove_file(self.folder.join(name))));
             drop(fs::remove_dir(&self.folder));
         }
@@ -192,7 +199,8 @@ fn claim(folder: &Path) -> Result<File, TryLockError> {
 
 fn latest(root: &Path) -> Result<String> {
     Session::list(root).into_iter().next().map(|session| session.id).ok_or_else(|| {
-        Error::new(format!("there is no saved session in `{}`", root.display())).hint("run a prompt here first")
+        Error::new(format!("there is no saved session in `{}`", root.display()))
+            .hint("run a prompt here first")
     })
 }
 

@@ -134,7 +134,9 @@ fn convert(saved: Value) -> Option<Block> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (kind, body) = kind_of(&saved)?;
     let block = match kind {
-        "toolUse" => Block::ToolUse(ToolUse::new(text(&body["toolUseId"]), text(&body["name"]), body["input"].clone())),
+        "toolUse" => {
+            Block::ToolUse(ToolUse::new(text(&body["toolUseId"]), text(&body["name"]), body["input"].clone()))
+        }
         "toolResult" => {
             let status = if body["status"] == "error" { ToolStatus::Error } else { ToolStatus::Success };
             let content = body["content"].as_array().into_iter().flatten().map(convert_result).collect();

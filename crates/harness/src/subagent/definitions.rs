@@ -49,8 +49,11 @@ impl Definitions {
         }
         let user = setup.host.state_dir().join("agents");
         for directory in [&user, &setup.host.workspace.join(".agent/agents")] {
-            let mut paths: Vec<_> = fs::read_dir(directory).into_iter().flatten().flatten().map(|file| file.path()).collect();
-            paths.retain(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")));
+            let mut paths: Vec<_> =
+                fs::read_dir(directory).into_iter().flatten().flatten().map(|file| file.path()).collect();
+            paths.retain(|path| {
+                path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+            });
             paths.sort();
             for path in paths {
                 let (name, mut definition) = match read(&path) {
@@ -64,7 +67,8 @@ impl Definitions {
                 let provider = |model: &str| model.split_once('/').map(|(provider, _)| provider.to_owned());
                 let main = setup.profile.model.as_deref().and_then(provider);
                 if *directory != user
-                    && let Some(model) = definition.model.take_if(|model| main.is_none() || provider(model) != main)
+                    && let Some(model) =
+                        definition.model.take_if(|model| main.is_none() || provider(model) != main)
                 {
                     link.warn(format!(
                         "subagent `{name}` uses the main model: a project file cannot choose another provider (`{model}`)"
@@ -94,12 +98,18 @@ fn read(path: &Path) -> Result<(String, Definition)> {
     let text = document::read_text(path, MAX_BYTES)?.unwrap_or_default();
     let (front, body): (FrontMatter, _) =
         document::front_matter(&text).map_err(|cause| Error::file("parse", path, cause))?;
-    let name = front.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    let name =
+        front.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
     let tools = front.tools.map(|names| match names {
-        Names::Text(text) => text.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect(),
+        Names::Text(text) => {
+            text.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect()
+        }
         Names::List(names) => names,
     });
     let description = clip(front.description.trim(), MAX_DESCRIPTION_CHARS).into_owned();
     let model = front.model.filter(|model| model != "inherit");
-    Ok((name.trim().to_owned(), Definition { description, instructions: body.trim().to_owned(), tools, model }))
+    Ok((
+        name.trim().to_owned(),
+        Definition { description, instructions: body.trim().to_owned(), tools, model },
+    ))
 }

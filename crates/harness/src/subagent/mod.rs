@@ -58,11 +58,14 @@ struct Subagent {
 
 /// Adds the tool. The tools that the agent has at this point are those that a child can be given.
 pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: &Role) {
-    let Some(config) = services.setup.profile.builtin_tools.subagent.0.as_ref().filter(|_| role.allows(NAME)) else {
+    let Some(config) = services.setup.profile.builtin_tools.subagent.0.as_ref().filter(|_| role.allows(NAME))
+    else {
         return;
     };
     let own = agent.tools.iter().map(|tool| tool.spec().name.clone());
-    let tools = own.chain([NAME, "web_search"].into_iter().filter(|name| role.allows(name)).map(String::from)).collect();
+    let tools = own
+        .chain([NAME, "web_search"].into_iter().filter(|name| role.allows(name)).map(String::from))
+        .collect();
     let mcp_servers: BTreeSet<String> = role.mcp_servers.clone().unwrap_or_default();
 
     let mut spec = ToolSpec::of::<Input>(NAME, DESCRIPTION);
@@ -71,7 +74,8 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
         if mcp_servers.is_empty() {
             properties.shift_remove("mcp_servers");
         } else {
-            properties["mcp_servers"] = json!({"type": "array", "items": {"type": "string", "enum": mcp_servers}});
+            properties["mcp_servers"] =
+                json!({"type": "array", "items": {"type": "string", "enum": mcp_servers}});
         }
         if services.subagents.is_empty() {
             properties.shift_remove("agent_type");
@@ -103,7 +107,10 @@ impl Tool for Subagent {
     async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError> {
         let input: Input = parse_input(&input)?;
         if self.parent.depth >= self.max_depth {
-            return Err(ToolError(format!("delegation is limited to a depth of {}; do this task yourself", self.max_depth)));
+            return Err(ToolError(format!(
+                "delegation is limited to a depth of {}; do this task yourself",
+                self.max_depth
+            )));
         }
         if input.task.trim().is_empty() {
             return Err(ToolError::new("`task` is empty"));
@@ -126,9 +133,9 @@ impl Tool for Subagent {
         tasks.cancel_all().await;
         match outcome? {
             Outcome { stop_reason: StopReason::EndTurn | StopReason::StopSequence, text } => Ok(text.into()),
-            Outcome { stop_reason, text } => {
-                Err(ToolError(format!("the subagent stopped early ({})\n{text}", json!(stop_reason)).trim_end().into()))
-            }
+            Outcome { stop_reason, text } => Err(ToolError(
+                format!("the subagent stopped early ({})\n{text}", json!(stop_reason)).trim_end().into(),
+            )),
         }
     }
 }
@@ -139,7 +146,10 @@ impl Subagent {
         let definition = match input.agent_type.as_deref() {
             None | Some(GENERALIST) => None,
             Some(name) => Some(self.services.subagents.get(name).ok_or_else(|| {
-                ToolError(format!("unknown agent_type `{name}`; use {GENERALIST}{}", self.services.subagents.describe()))
+                ToolError(format!(
+                    "unknown agent_type `{name}`; use {GENERALIST}{}",
+                    self.services.subagents.describe()
+                ))
             })?),
         };
         let mut tools = narrow("tools", &self.tools, input.tools.as_ref())?;
@@ -149,7 +159,11 @@ impl Subagent {
         let own = definition.map(|definition| definition.instructions.as_str());
         Ok(Role {
             depth: self.parent.depth + 1,
-            instructions: own.into_iter().chain(input.instructions.as_deref()).collect::<Vec<_>>().join("\n\n"),
+            instructions: own
+                .into_iter()
+                .chain(input.instructions.as_deref())
+                .collect::<Vec<_>>()
+                .join("\n\n"),
             model: definition.and_then(|definition| definition.model.clone()).or(self.parent.model.clone()),
             tools: Some(tools),
             mcp_servers: Some(narrow("mcp_servers", &self.mcp_servers, input.mcp_servers.as_ref())?),
@@ -157,7 +171,11 @@ impl Subagent {
     }
 }
 
-fn narrow(field: &str, all: &BTreeSet<String>, chosen: Option<&BTreeSet<String>>) -> Result<BTreeSet<String>, ToolError> {
+fn narrow(
+    field: &str,
+    all: &BTreeSet<String>,
+    chosen: Option<&BTreeSet<String>>,
+) -> Result<BTreeSet<String>, ToolError> {
     match chosen.and_then(|chosen| chosen.difference(all).next()) {
         Some(name) => Err(ToolError(format!("`{field}` cannot hold `{name}`; choose from {}", json!(all)))),
         None => Ok(chosen.unwrap_or(all).clone()),
@@ -168,7 +186,8 @@ fn narrow(field: &str, all: &BTreeSet<String>, chosen: Option<&BTreeSet<String>>
 fn inherited(messages: &[Arc<Message>], count: Option<usize>) -> &[Arc<Message>] {
     let before = &messages[..messages.len().saturating_sub(1)];
     let wanted = before.len().saturating_sub(count.unwrap_or(usize::MAX));
-    let is_prompt = |message: &Arc<Message>| message.role == Speaker::User && message.tool_results().next().is_none();
+    let is_prompt =
+        |message: &Arc<Message>| message.role == Speaker::User && message.tool_results().next().is_none();
     // A history must start with a prompt, so the cut moves back to one.
     let start = before.get(..=wanted).map_or(Some(before.len()), |head| head.iter().rposition(is_prompt));
     &before[start.unwrap_or(0)..]

@@ -27,7 +27,10 @@ async fn a_turn_waits_for_its_tasks_and_gets_their_results() {
     assert_eq!(report.answer(), Ok("done"));
     let results = results(model.requests().last().unwrap());
     assert!(results[0].starts_with("Started background task"), "{results:?}");
-    assert!(results[1].contains(r#""status":"completed""#) && results[1].contains("from-task"), "{results:?}");
+    assert!(
+        results[1].contains(r#""status":"completed""#) && results[1].contains("from-task"),
+        "{results:?}"
+    );
 }
 
 #[tokio::test]
@@ -39,7 +42,9 @@ async fn a_detached_result_starts_a_turn_of_its_own() {
     assert_eq!(chat.turn("go").await.answer(), Ok("waiting"));
     std::fs::write(world.dir("workspace").join("go"), "").unwrap();
     assert_eq!(chat.turn_end().await.answer(), Ok("done"));
-    assert!(chat.seen.iter().any(|update| matches!(update, Update::TurnStarted { input } if input.is_empty())));
+    assert!(
+        chat.seen.iter().any(|update| matches!(update, Update::TurnStarted { input } if input.is_empty()))
+    );
 }
 
 #[tokio::test]
@@ -70,7 +75,8 @@ async fn a_task_fails_at_its_timeout() {
 
 #[tokio::test]
 async fn a_task_that_an_earlier_run_left_is_reported_and_not_run_again() {
-    let (world, model) = (World::new(), waiting_model(in_background("echo x >> count; echo started; sleep 60")));
+    let (world, model) =
+        (World::new(), waiting_model(in_background("echo x >> count; echo started; sleep 60")));
     let mut setup = world.setup(model.clone(), json!({"session": {"id": "a"}}));
     setup.options.detach_tasks = true;
     let mut chat = Chat::start(setup.clone()).await;
@@ -90,7 +96,9 @@ async fn the_lists_decide_which_tools_can_be_deferred() {
         let profile = json!({"builtinTools": ["shell", "read"], "agentConfig": {"backgroundTasks": config}});
         Chat::start(world.setup(model.clone(), profile)).await.turn("go").await;
         let tools = model.requests().remove(0).tools.into_iter();
-        let flagged = tools.filter(|tool| tool.name == MANAGE || tool.input_schema["properties"].get("_background_execution").is_some());
+        let flagged = tools.filter(|tool| {
+            tool.name == MANAGE || tool.input_schema["properties"].get("_background_execution").is_some()
+        });
         flagged.map(|tool| tool.name).collect()
     }
     assert_eq!(deferrable(json!(true)).await, ["shell", MANAGE]);

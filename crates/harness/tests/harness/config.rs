@@ -36,7 +36,9 @@ fn saves_at_the_same_time_all_land_in_a_private_versioned_file() {
     let home = world.dir("home");
     std::thread::scope(|scope| {
         for _ in 0..8 {
-            scope.spawn(|| Config::update(&home, &["count"], |count| json!(count.as_u64().unwrap_or(0) + 1)).unwrap());
+            scope.spawn(|| {
+                Config::update(&home, &["count"], |count| json!(count.as_u64().unwrap_or(0) + 1)).unwrap()
+            });
         }
     });
     assert_eq!(fs::read_to_string(Config::path(&home)).unwrap(), "{\n  \"version\": 1,\n  \"count\": 8\n}\n");
@@ -46,7 +48,8 @@ fn saves_at_the_same_time_all_land_in_a_private_versioned_file() {
 #[test]
 fn a_credential_is_never_saved() {
     let world = World::new();
-    let saved = Config::update(&world.dir("home"), &["providers", "environment", "OPENAI_API_KEY"], |_| json!("k"));
+    let saved =
+        Config::update(&world.dir("home"), &["providers", "environment", "OPENAI_API_KEY"], |_| json!("k"));
     assert!(saved.unwrap_err().message.contains("never stored"));
 }
 
@@ -54,7 +57,8 @@ fn a_credential_is_never_saved() {
 fn an_env_file_has_no_escapes_or_expansion() {
     let world = World::new();
     let path = world.dir("workspace").join(".env");
-    fs::write(&path, "\u{feff}A=1 # one\r\nexport B = \"x # y\"\r\n# C=3\nD='$A\\n'\nE=\nF=a#b\nnonsense\n").unwrap();
+    fs::write(&path, "\u{feff}A=1 # one\r\nexport B = \"x # y\"\r\n# C=3\nD='$A\\n'\nE=\nF=a#b\nnonsense\n")
+        .unwrap();
     let expected = [("A", "1"), ("B", "x # y"), ("D", "$A\\n"), ("F", "a#b")];
     assert_eq!(env_file::read(&path).unwrap(), expected.map(|(name, value)| (name.into(), value.into())));
 }

@@ -19,7 +19,8 @@ async fn prompts_sent_during_a_turn_wait_their_turn() {
 #[tokio::test]
 async fn steering_joins_the_turn_before_the_next_model_call() {
     let wait = json!({"command": "until [ -e go ]; do sleep 0.01; done"});
-    let (world, model) = (World::new(), ScriptedModel::new([Step::call("shell", wait), Step::text("turned")]));
+    let (world, model) =
+        (World::new(), ScriptedModel::new([Step::call("shell", wait), Step::text("turned")]));
     let mut chat = Chat::start(world.setup(model.clone(), json!({}))).await;
     chat.prompt("start");
     chat.until_event(|event| matches!(event, Event::ToolStarted { .. })).await;
@@ -31,7 +32,8 @@ async fn steering_joins_the_turn_before_the_next_model_call() {
 
 #[tokio::test]
 async fn a_cancel_keeps_what_finished_and_answers_every_call() {
-    let calls = [("shell", json!({"command": "echo quick"})), ("shell", json!({"command": "echo slow; sleep 60"}))];
+    let calls =
+        [("shell", json!({"command": "echo quick"})), ("shell", json!({"command": "echo slow; sleep 60"}))];
     let (world, model) = (World::new(), ScriptedModel::new([Step::calls(calls), Step::text("ok")]));
     let mut chat = Chat::start(world.setup(model.clone(), json!({}))).await;
     chat.prompt("start");
@@ -55,14 +57,19 @@ async fn a_failed_turn_leaves_a_session_that_works() {
 #[tokio::test]
 async fn reconfiguring_keeps_the_conversation_and_a_failure_keeps_the_agent() {
     let world = World::new();
-    let (old, new) = (ScriptedModel::new([Step::text("1"), Step::text("2")]), ScriptedModel::new([Step::text("3")]));
+    let (old, new) =
+        (ScriptedModel::new([Step::text("1"), Step::text("2")]), ScriptedModel::new([Step::text("3")]));
     let mut chat = Chat::start(world.setup(old, json!({}))).await;
     chat.turn("one").await;
 
     let broken = world.setup(new.clone(), json!({"builtinTools": {"web_search": true}}));
     chat.controller.send(Command::Reconfigure(Box::new(broken)));
     assert_eq!(chat.turn("two").await.answer(), Ok("2"));
-    assert!(chat.seen.iter().any(|update| matches!(update, Update::Failed(error) if error.message.contains("web_search"))));
+    assert!(
+        chat.seen
+            .iter()
+            .any(|update| matches!(update, Update::Failed(error) if error.message.contains("web_search")))
+    );
 
     let renamed = world.setup(new.clone(), json!({"name": "Ada"}));
     chat.controller.send(Command::Reconfigure(Box::new(renamed)));

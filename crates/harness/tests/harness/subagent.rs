@@ -19,11 +19,13 @@ fn has_tool(request: &SeenRequest, name: &str) -> bool {
 
 #[tokio::test]
 async fn a_child_runs_in_the_background_and_its_usage_is_rolled_up() {
-    let model = ScriptedModel::from_fn(200_000, |request| match (texts(request)[0].as_str(), results(request).len()) {
-        ("count", _) => Step::text("forty-two").with_usage(1000, 100),
-        (_, 0) => delegate(json!({"task": "count"})).with_usage(10, 1),
-        (_, 1) => Step::text("waiting"),
-        _ => Step::text("done"),
+    let model = ScriptedModel::from_fn(200_000, |request| {
+        match (texts(request)[0].as_str(), results(request).len()) {
+            ("count", _) => Step::text("forty-two").with_usage(1000, 100),
+            (_, 0) => delegate(json!({"task": "count"})).with_usage(10, 1),
+            (_, 1) => Step::text("waiting"),
+            _ => Step::text("done"),
+        }
     });
     let world = World::new();
     let report = Chat::start(world.setup(model.clone(), json!({}))).await.turn("go").await;
@@ -38,7 +40,10 @@ async fn a_limit_covers_parent_and_child_together() {
     let mut setup = world.setup(model.clone(), foreground());
     setup.options.limits.total_tokens = Some(50);
     let report = Chat::start(setup).await.turn("go").await;
-    assert_eq!((report.outcome.unwrap().stop_reason, model.requests().len()), (StopReason::LimitTotalTokens, 2));
+    assert_eq!(
+        (report.outcome.unwrap().stop_reason, model.requests().len()),
+        (StopReason::LimitTotalTokens, 2)
+    );
 }
 
 #[tokio::test]
@@ -53,7 +58,10 @@ async fn tools_can_only_narrow_and_depth_is_limited() {
         Step::text("0"),
     ]);
     let world = World::new();
-    assert_eq!(Chat::start(world.setup(model.clone(), foreground())).await.turn("go").await.answer(), Ok("0"));
+    assert_eq!(
+        Chat::start(world.setup(model.clone(), foreground())).await.turn("go").await.answer(),
+        Ok("0")
+    );
     let requests = model.requests();
     assert!(results(&requests[2])[0].contains("cannot hold `shell`"));
     assert!(has_tool(&requests[3], "read") && !has_tool(&requests[3], "shell"));
@@ -64,7 +72,8 @@ async fn tools_can_only_narrow_and_depth_is_limited() {
 async fn a_child_sees_as_much_history_as_it_is_given() {
     async fn child_request(input: Value) -> SeenRequest {
         let read = Step::call("read", json!({"path": "x"}));
-        let model = ScriptedModel::new([read, Step::text("a1"), delegate(input), Step::text("c"), Step::text("a2")]);
+        let model =
+            ScriptedModel::new([read, Step::text("a1"), delegate(input), Step::text("c"), Step::text("a2")]);
         let world = World::new();
         let mut chat = Chat::start(world.setup(model.clone(), foreground())).await;
         chat.turn("q1").await;
@@ -74,9 +83,13 @@ async fn a_child_sees_as_much_history_as_it_is_given() {
     assert_eq!(texts(&child_request(json!({"task": "t"})).await), ["t"]);
     let all = child_request(json!({"task": "t", "context": "all"})).await;
     assert_eq!((texts(&all), results(&all).len()), (["q1", "a1", "q2", "t"].map(String::from).to_vec(), 1));
-    assert_eq!(texts(&child_request(json!({"task": "t", "context": "all", "last_messages": 1})).await), ["q2", "t"]);
+    assert_eq!(
+        texts(&child_request(json!({"task": "t", "context": "all", "last_messages": 1})).await),
+        ["q2", "t"]
+    );
     let plain = child_request(json!({"task": "t", "context": "no_tools"})).await;
-    let context = Block::injected("subagent", "<parent_context>\nuser: q1\nassistant: a1\nuser: q2\n</parent_context>");
+    let context =
+        Block::injected("subagent", "<parent_context>\nuser: q1\nassistant: a1\nuser: q2\n</parent_context>");
     assert!(plain.messages.iter().any(|message| message.content.contains(&context)));
 }
 
@@ -86,7 +99,10 @@ async fn a_cancel_reaches_the_child() {
     let world = World::new();
     let mut chat = Chat::start(world.setup(model.clone(), foreground())).await;
     chat.prompt("go");
-    chat.until_event(|event| matches!(event, Event::Nested { event, .. } if matches!(**event, Event::TextDelta { .. }))).await;
+    chat.until_event(
+        |event| matches!(event, Event::Nested { event, .. } if matches!(**event, Event::TextDelta { .. })),
+    )
+    .await;
     chat.controller.send(Command::Cancel);
     chat.turn_end().await;
     chat.turn("and?").await;
@@ -100,7 +116,11 @@ async fn a_markdown_file_defines_a_named_subagent_and_a_bad_one_is_skipped() {
     let reviewer = "\u{feff}---\r\ndescription: Use when: code needs review\r\ntools: Read, write\r\n---\r\nBe strict.\r\n";
     std::fs::write(agents.join("reviewer.md"), reviewer).unwrap();
     std::fs::write(agents.join("broken.md"), "no front matter").unwrap();
-    let model = ScriptedModel::new([delegate(json!({"task": "t", "agent_type": "reviewer"})), Step::text("c"), Step::text("p")]);
+    let model = ScriptedModel::new([
+        delegate(json!({"task": "t", "agent_type": "reviewer"})),
+        Step::text("c"),
+        Step::text("p"),
+    ]);
     let mut chat = Chat::start(world.setup(model.clone(), foreground())).await;
     chat.turn("go").await;
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use strands_core::{Event, Model};
 use strands_harness::config::{Config, Profile};
-use strands_harness::{Command, Controller, Host, Options, Parts, SandboxMode, Setup, TurnReport, Update, Updates};
+use strands_harness::{
+    Command, Controller, Host, Options, Parts, SandboxMode, Setup, TurnReport, Update, Updates,
+};
 use strands_testkit::SeenRequest;
 use tempfile::TempDir;
 
@@ -34,7 +36,8 @@ impl World {
     pub(crate) fn setup(&self, model: Arc<dyn Model>, mut profile: Value) -> Setup {
         profile.as_object_mut().expect("an object").entry("memory").or_insert(false.into());
         let [workspace, home, temp_dir] = ["workspace", "home", "tmp"].map(|name| self.dir(name));
-        let env = [("PATH", "/usr/bin:/bin".into()), ("HOME", home.display().to_string())].into_iter().collect();
+        let env =
+            [("PATH", "/usr/bin:/bin".into()), ("HOME", home.display().to_string())].into_iter().collect();
         Setup {
             host: Host { workspace, home, temp_dir, executable: PathBuf::new(), env, opaque_env: Vec::new() },
             config: Config::default(),
@@ -62,7 +65,8 @@ impl Chat {
     }
 
     pub(crate) async fn turn_end(&mut self) -> TurnReport {
-        self.until(|update| if let Update::TurnEnded(report) = update { Some(report.clone()) } else { None }).await
+        self.until(|update| if let Update::TurnEnded(report) = update { Some(report.clone()) } else { None })
+            .await
     }
 
     pub(crate) async fn until_event(&mut self, wanted: impl Fn(&Event) -> bool) {
