@@ -4,44 +4,14 @@
 //! that is swapped in after the judgement makes the operation fail instead of leading it elsewhere.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
-
-/// The most links on one path, as in Linux.
-const MAX_LINKS: usize = 40;
-
-/// Follows the links in an absolute path as far as they exist, and removes `.` and `..`.
-pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let mut resolved = PathBuf::new();
-    follow(&mut resolved, path, &mut 0)?;
-    Ok(resolved)
-}
-
-fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => _ = resolved.pop(),
-            _ => {
-                resolved.push(component);
-                let Ok(target) = fs::read_link(&resolved) else { continue };
-                *links += 1;
-                if *links > MAX_LINKS {
-                    return Err(Errno::LOOP.into());
-                }
-                resolved.pop();
-                follow(resolved, &target, links)?;
-            }
-        }
-    }
-    Ok(())
-}
 
 /// Opens the regular file at a resolved path.
 pub(crate) fn open(path: &Path) -> io::Result<(File, Metadata)> {

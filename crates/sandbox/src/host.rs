@@ -3,42 +3,88 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 
 use async_trait::async_trait;
 use strands_core::sandbox::{Command, Exit, OpenFile, OutputSink, Sandbox};
 
-use crate::files;
 use crate::launcher::Launcher;
+use crate::os::Jail;
 use crate::policy::{Enforcement, Mode, Policy};
+use crate::rules::{Access, Rules};
+use crate::temp::PrivateTemp;
+use crate::{files, links};
 
 /// Runs commands and file operations on this machine, within a [`Policy`].
+///
+/// Dropping it, like the death of this process, ends every process that its commands started.
 pub struct HostSandbox {
+    scope: Arc<Scope>,
+    /// Locked while it is being set up.
+    jail: Arc<tokio::sync::Mutex<Option<io::Result<Jail>>>>,
+    unconfined: Mutex<Option<Arc<Launcher>>>,
+}
+
+/// A policy, and what is worked out from it on first use.
+struct Scope {
     policy: Policy,
-    launcher: Mutex<Option<Arc<Launcher>>>,
+    rules: Mutex<Option<(Arc<Rules>, PrivateTemp)>>,
 }
 
 impl HostSandbox {
     /// Checks the policy. No process starts yet.
     pub fn new(mut policy: Policy) -> io::Result<Self> {
-        policy.workspace = policy.workspace.canonicalize()?;
-        Ok(Self { policy, launcher: Mutex::default() })
+        let existing = |path: &Path, role| {
+            path.canonicalize()
+                .map_err(|error| explain(&format!("cannot use `{}` as {role}", path.display()), &error))
+        };
+        policy.workspace = existing(&policy.workspace, "the workspace")?;
+        for path in &mut policy.allow_write {
+            *path = existing(&policy.workspace.join(&path), "a writable directory")?;
+        }
+        let scope = Arc::new(Scope { policy, rules: Mutex::default() });
+        Ok(Self { scope, jail: Arc::default(), unconfined: Mutex::default() })
     }
 
-    /// Starts the launcher ahead of the first command.
+    /// Starts the launcher ahead of the first command. Confinement is set up in the background.
     pub fn warm_up(&self) {
-        let _ = self.launcher();
+        if self.scope.policy.mode == Mode::Off {
+            let _ = self.unconfined_launcher();
+        } else if let Ok(mut jail) = self.jail.clone().try_lock_owned()
+            && jail.is_none()
+        {
+            let scope = self.scope.clone();
+            // Without a thread, the first command does the work.
+            let _ = thread::Builder::new().spawn(move || *jail = Some(scope.start_jail()));
+        }
     }
 
-    /// How commands are confined here.
+    /// How commands are confined here. Waits for the set-up, which takes a few milliseconds.
     pub async fn enforcement(&self) -> Enforcement {
-        Enforcement::None
+        if self.scope.policy.mode == Mode::Off {
+            return Enforcement::None;
+        }
+        self.with_jail(|jail| Ok(jail.enforcement())).await.unwrap_or(Enforcement::None)
     }
 
-    fn launcher(&self) -> io::Result<Arc<Launcher>> {
-        let mut slot = self.launcher.lock().unwrap_or_else(PoisonError::into_inner);
+    async fn with_jail<T>(&self, action: impl FnOnce(&mut Jail) -> io::Result<T>) -> io::Result<T> {
+        self.warm_up();
+        match self.jail.lock().await.get_or_insert_with(|| self.scope.start_jail()) {
+            Ok(jail) => action(jail),
+            Err(cause) => Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                format!(
+                    "commands cannot be confined here ({cause}); pass `--sandbox off` to run them unconfined"
+                ),
+            )),
+        }
+    }
+
+    fn unconfined_launcher(&self) -> io::Result<Arc<Launcher>> {
+        let mut slot = self.unconfined.lock().unwrap_or_else(PoisonError::into_inner);
         match &*slot {
             Some(launcher) if launcher.is_alive() => Ok(launcher.clone()),
-            _ => Ok(slot.insert(Arc::new(Launcher::plain(&self.policy, &[])?)).clone()),
+            _ => Ok(slot.insert(Arc::new(Launcher::plain(&self.scope.policy, &[])?)).clone()),
         }
     }
 }
@@ -46,31 +92,89 @@ impl HostSandbox {
 #[async_trait]
 impl Sandbox for HostSandbox {
     fn workspace(&self) -> &Path {
-        &self.policy.workspace
+        &self.scope.policy.workspace
     }
 
     fn confinement(&self) -> Option<String> {
-        None
+        let policy = &self.scope.policy;
+        let mut places = match policy.mode {
+            Mode::Off => return None,
+            Mode::Workspace => String::from("the workspace (not git config or hooks), "),
+            Mode::ReadOnly => String::new(),
+        };
+        places.extend(policy.allow_write.iter().map(|path| format!("{}, ", path.display())));
+        let network = if policy.allow_network { "" } else { " No network." };
+        Some(format!("Writable: only {places}$TMPDIR.{network}"))
     }
 
     async fn execute(&self, command: Command<'_>, sink: OutputSink<'_>) -> io::Result<Exit> {
-        if self.policy.mode != Mode::Off && !command.unconfined {
-            let message = "commands cannot be confined here; pass `--sandbox off` to run them unconfined";
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
-        }
-        self.launcher()?.run(&command, sink).await
+        let launcher = if self.scope.policy.mode == Mode::Off || command.unconfined {
+            self.unconfined_launcher()?
+        } else {
+            self.with_jail(Jail::launcher).await?
+        };
+        launcher.run(&command, sink).await
     }
 
     async fn open(&self, path: &Path) -> io::Result<OpenFile> {
-        let (file, metadata) = files::open(&self.resolve(path)?)?;
-        Ok(OpenFile { size: metadata.len(), reader: Box::new(file) })
+        let (scope, path) = (self.scope.clone(), self.resolve(path)?);
+        tokio::task::spawn_blocking(move || scope.open(&path)).await?
     }
 
     async fn write_file(&self, path: &Path, content: Vec<u8>) -> io::Result<()> {
-        files::write(&self.resolve(path)?, &content, |_| Ok(()))
+        let (scope, path) = (self.scope.clone(), self.resolve(path)?);
+        tokio::task::spawn_blocking(move || scope.write(&path, &content)).await?
     }
 
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        files::resolve(&self.policy.workspace.join(path))
+        links::resolve(&self.scope.policy.workspace.join(path))
     }
+}
+
+impl Scope {
+    fn rules(&self) -> io::Result<Arc<Rules>> {
+        let mut slot = self.rules.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((rules, _)) = &*slot {
+            return Ok(rules.clone());
+        }
+        let parent = self.policy.workspace.join(&self.policy.temp_dir);
+        let temp = PrivateTemp::create(&parent).map_err(|error| {
+            explain(&format!("cannot make a temporary directory in `{}`", parent.display()), &error)
+        })?;
+        Ok(slot.insert((Arc::new(Rules::new(&self.policy, &temp.path)), temp)).0.clone())
+    }
+
+    fn start_jail(&self) -> io::Result<Jail> {
+        let rules = self.rules()?;
+        let mut policy = self.policy.clone();
+        policy.env.retain(|(name, _)| name != "TMPDIR");
+        policy.env.push(("TMPDIR".into(), rules.temp.clone().into()));
+        Jail::start(policy, rules)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<OpenFile> {
+        let rules = (self.policy.mode != Mode::Off).then(|| self.rules()).transpose()?;
+        rules.iter().try_for_each(|rules| rules.check_read(path))?;
+        let (file, metadata) = files::open(path)?;
+        rules.iter().try_for_each(|rules| rules.check_read_links(&metadata))?;
+        Ok(OpenFile { size: metadata.len(), reader: Box::new(file) })
+    }
+
+    fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        if self.policy.mode == Mode::Off {
+            return files::write(path, content, |_| Ok(()));
+        }
+        let rules = self.rules()?;
+        if self.policy.mode == Mode::ReadOnly && rules.access(path) != Access::Write {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the sandbox is read-only"));
+        }
+        // The directories that the write would create are judged like the file.
+        let created = path.ancestors().skip(1).take_while(|dir| !dir.exists());
+        [path].into_iter().chain(created).try_for_each(|path| rules.check_write(path))?;
+        files::write(path, content, |file| rules.check_write_links(file))
+    }
+}
+
+fn explain(what: &str, cause: &io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{what}: {cause}"))
 }

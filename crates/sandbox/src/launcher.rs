@@ -25,7 +25,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// A running launcher. Dropping it ends every process that it started, without waiting for them.
 pub(crate) struct Launcher {
-    pid: Pid,
+    pub(crate) pid: Pid,
     control: Mutex<UnixStream>,
     next_job: AtomicU32,
 }
@@ -128,9 +128,8 @@ impl Launcher {
 
 impl Drop for Launcher {
     fn drop(&mut self) {
-        let pid = self.pid;
         // Tearing down namespaces takes the kernel many milliseconds, which nobody should wait for.
-        let _ = thread::Builder::new().spawn(move || wait(pid));
+        reap_later(self.pid);
     }
 }
 
@@ -155,6 +154,11 @@ pub(crate) fn wait(pid: Pid) -> Option<i32> {
         .ok()??
         .1
         .exit_status()
+}
+
+/// Reaps a child whenever it ends.
+pub(crate) fn reap_later(pid: Pid) {
+    let _ = thread::Builder::new().spawn(move || wait(pid));
 }
 
 /// The system's bash comes before `PATH`, which may lead into directories that commands can write.

@@ -25,6 +25,8 @@ pub struct Policy {
     pub protected: Vec<PathBuf>,
     /// Never readable or writable, besides the built-in list.
     pub hidden: Vec<PathBuf>,
+    /// Readable although inside something hidden, besides the skills in `~/.strands`.
+    pub readable: Vec<PathBuf>,
 }
 
 impl Policy {
@@ -40,6 +42,7 @@ impl Policy {
             allow_write: Vec::new(),
             protected: Vec::new(),
             hidden: Vec::new(),
+            readable: Vec::new(),
         }
     }
 

@@ -90,31 +90,29 @@ impl Spawner {
     }
 
     /// Becomes the launcher. `confine` runs first, and the files that it returns go to the agent.
-    pub(crate) fn run(&mut self, control: &UnixStream, confine: impl FnOnce() -> io::Result<Files>) -> ! {
-        // SAFETY: the set is initialised, and the handler does nothing: it only interrupts `pselect`.
-        unsafe {
-            extern "C" fn wake(_: c_int) {}
-            libc::sigprocmask(libc::SIG_SETMASK, &signal_set(libc::sigfillset), ptr::null_mut());
-            libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t);
-        }
+    pub(crate) fn run(&mut self, control: &UnixStream, confine: impl FnOnce() -> io::Result<Files>) -> i32 {
+        extern "C" fn wake(_: c_int) {}
+        block_signals();
+        // SAFETY: the handler does nothing: it only interrupts `pselect`.
+        unsafe { libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t) };
         // Leaves the agent's process group, so that a signal to all of it leaves someone to clean up.
         let _ = rustix::process::setsid();
-        os::adopt_orphans();
+        let Ok(control) = keep_only(control.as_fd()).map(UnixStream::from) else { return 1 };
+        let orphans = os::Orphans::adopt();
         let (error, files) = match confine() {
             Ok(files) => (0, files),
             Err(error) => (error.raw_os_error().unwrap_or(libc::EINVAL), Files::default()),
         };
-        let sent = send(control, [READY, 0, error as u32], files.iter().flatten().map(AsFd::as_fd));
+        let sent = send(&control, [READY, 0, error as u32], files.iter().flatten().map(AsFd::as_fd));
         drop(files);
         if sent.is_ok() && error == 0 {
-            let _ = keep_only(control).and_then(|control| self.serve(&control));
+            let _ = self.serve(&control);
         }
         for job in &self.jobs {
             let _ = rustix::process::kill_process_group(job.group, Signal::KILL);
         }
-        os::kill_orphans();
-        // SAFETY: ends the process without running the agent's exit handlers.
-        unsafe { libc::_exit(0) }
+        orphans.kill();
+        0
     }
 
     /// Answers requests until the agent closes its end.
@@ -221,20 +219,26 @@ pub(crate) fn receive(socket: &UnixStream) -> io::Result<(Message, Files)> {
     Ok((bytes.map(u32::from_ne_bytes), files))
 }
 
-/// Lets go of everything that the agent had open, such as its output and its session lock.
-fn keep_only(control: &UnixStream) -> io::Result<UnixStream> {
-    const CONTROL: c_int = 3;
+/// In a forked process, lets go of everything else that the agent had open, such as its output and its
+/// session lock.
+pub(crate) fn keep_only(file: BorrowedFd) -> io::Result<OwnedFd> {
+    const KEPT: c_int = 3;
     // SAFETY: the owners of the descriptors that are replaced or closed here never run again.
-    let control = unsafe {
-        libc::dup2(control.as_raw_fd(), CONTROL);
-        os::close_from(CONTROL + 1);
-        UnixStream::from_raw_fd(CONTROL)
+    let kept = unsafe {
+        libc::dup2(file.as_raw_fd(), KEPT);
+        os::close_from(KEPT + 1);
+        OwnedFd::from_raw_fd(KEPT)
     };
-    rustix::io::fcntl_setfd(&control, FdFlags::CLOEXEC)?;
-    let null = rustix::fs::open(c"/dev/null", OFlags::RDONLY, Mode::empty())?;
+    rustix::io::fcntl_setfd(&kept, FdFlags::CLOEXEC)?;
+    silence()?;
+    Ok(kept)
+}
+
+/// Points the three standard streams at `/dev/null`.
+pub(crate) fn silence() -> Result<(), Errno> {
+    let null = rustix::fs::open(c"/dev/null", OFlags::RDWR, Mode::empty())?;
     rustix::stdio::dup2_stdin(&null)?;
-    set_output(null.as_fd(), null.as_fd())?;
-    Ok(control)
+    set_output(null.as_fd(), null.as_fd())
 }
 
 fn set_output(stdout: BorrowedFd, stderr: BorrowedFd) -> Result<(), Errno> {
@@ -253,6 +257,12 @@ fn wait_for_request(control: &UnixStream) -> bool {
         libc::sigdelset(&mut mask, libc::SIGCHLD);
         libc::pselect(fd + 1, &mut readable, none, none, ptr::null(), &mask) > 0
     }
+}
+
+/// Keeps the agent's signal handlers from running in a forked process.
+pub(crate) fn block_signals() {
+    // SAFETY: the set is initialised.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &signal_set(libc::sigfillset), ptr::null_mut()) };
 }
 
 fn signal_set(initialise: unsafe extern "C" fn(*mut libc::sigset_t) -> c_int) -> libc::sigset_t {

@@ -1,5 +1,212 @@
 //! Confinement on Linux.
+//!
+//! The launcher confines itself once and every command inherits it: namespaces where they are allowed, then
+//! Landlock, then a seccomp filter. What those cannot express, the filter refers to the supervisor, a thread
+//! of the agent.
 
+mod filter;
+mod landlock;
+mod mounts;
+mod names;
+mod namespaces;
 mod process;
+mod sockets;
+mod supervisor;
 
-pub(crate) use process::{SPAWN_SETSID, adopt_orphans, close_from, kill_orphans, signal_other_groups};
+use std::ffi::{CString, c_long};
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub(crate) use process::{Orphans, SPAWN_SETSID, close_from, signal_other_groups};
+use rustix::io::Errno;
+use rustix::process::DumpableBehavior;
+use rustix::thread::CapabilitySet;
+
+use self::filter::Filter;
+use self::landlock::Ruleset;
+use self::mounts::View;
+use self::namespaces::Namespaces;
+use self::sockets::{Network, Sockets};
+use crate::launcher::{self, Launcher};
+use crate::policy::{Enforcement, Policy};
+use crate::rules::Rules;
+
+/// Keeps a confined launcher running and in step with the host's files.
+pub(crate) struct Jail {
+    policy: Policy,
+    rules: Arc<Rules>,
+    sockets: Arc<Sockets>,
+    cell: Cell,
+    /// Replaced launchers whose background processes still run.
+    retired: Vec<Arc<Launcher>>,
+}
+
+/// A launcher, and what its confinement was built from.
+struct Cell {
+    launcher: Arc<Launcher>,
+    walls: Walls,
+}
+
+enum Walls {
+    Mounts { view: View, handles: [OwnedFd; 2], namespaces: Namespaces },
+    Landlock(Ruleset),
+}
+
+impl Jail {
+    /// Starts with the strongest confinement that the kernel allows.
+    pub(crate) fn start(policy: Policy, rules: Arc<Rules>) -> io::Result<Self> {
+        let mut failure = Errno::NOSYS.into();
+        for namespaces in Namespaces::choices(&policy).map(Some).chain([None]) {
+            let network = match namespaces {
+                _ if policy.allow_network => Network::Open,
+                Some(Namespaces { network: true, .. }) => Network::Private,
+                _ => Network::OwnServers,
+            };
+            let sockets = Arc::new(Sockets::new(network, rules.clone()));
+            match Cell::start(&policy, &rules, &sockets, namespaces) {
+                Ok(cell) => return Ok(Self { policy, rules, sockets, cell, retired: Vec::new() }),
+                Err(error) => {
+                    tracing::debug!(?namespaces, %error, "cannot confine commands this way");
+                    failure = error;
+                }
+            }
+        }
+        Err(io::Error::other(format!("neither namespaces nor Landlock could be set up: {failure}")))
+    }
+
+    pub(crate) fn enforcement(&self) -> Enforcement {
+        match self.cell.walls {
+            Walls::Mounts { .. } => Enforcement::Full,
+            Walls::Landlock(_) => Enforcement::Partial,
+        }
+    }
+
+    /// The launcher for the next command. Mounts and Landlock rules hold on to files, not names, so those
+    /// that the host has created or replaced since the last command are covered first.
+    pub(crate) fn launcher(&mut self) -> io::Result<Arc<Launcher>> {
+        let (is_current, namespaces) = match &mut self.cell.walls {
+            Walls::Mounts { view, handles, namespaces } => {
+                (view.refresh(|apply| namespaces.enter(handles, apply)), Some(*namespaces))
+            }
+            Walls::Landlock(ruleset) => (ruleset.is_current(), None),
+        };
+        if !is_current || !self.cell.launcher.is_alive() {
+            let cell = Cell::start(&self.policy, &self.rules, &self.sockets, namespaces)?;
+            self.retired.push(std::mem::replace(&mut self.cell, cell).launcher);
+            self.retired.retain(|old| Arc::strong_count(old) > 1 || process::has_children(old.pid));
+        }
+        Ok(self.cell.launcher.clone())
+    }
+}
+
+impl Cell {
+    fn start(
+        policy: &Policy,
+        rules: &Arc<Rules>,
+        sockets: &Arc<Sockets>,
+        namespaces: Option<Namespaces>,
+    ) -> io::Result<Self> {
+        let filter = Filter::new(rules, sockets.network, namespaces.is_some());
+        let lock = |ruleset: &Ruleset| {
+            drop_privileges()?;
+            ruleset.enforce()?;
+            filter.install()
+        };
+        let (launcher, listener, walls) = if let Some(namespaces) = namespaces {
+            let (view, ruleset, identity) = (View::new(rules), Ruleset::writes(rules), namespaces.identity());
+            let mut mounts = view.whole();
+            let confine = || {
+                let [user, mount] = namespaces.set_up(&identity, &mut mounts)?;
+                Ok([Some(lock(&ruleset)?), Some(user), Some(mount)])
+            };
+            let (launcher, [listener, user, mount]) =
+                Launcher::start(policy, &[], || namespaces.fork(), confine)?;
+            let handles = user.zip(mount).ok_or(Errno::MFILE)?.into();
+            (launcher, listener, Walls::Mounts { view, handles, namespaces })
+        } else {
+            let ruleset = Ruleset::reads_and_writes(rules)?;
+            let confine = || Ok([Some(lock(&ruleset)?), None, None]);
+            let (launcher, [listener, ..]) = Launcher::start(policy, &[], launcher::fork, confine)?;
+            (launcher, listener, Walls::Landlock(ruleset))
+        };
+        supervisor::start(listener.ok_or(Errno::MFILE)?, rules.clone(), sockets.clone())?;
+        Ok(Self { launcher: Arc::new(launcher), walls })
+    }
+}
+
+/// Leaves root only what it needs to own files and change user, none of which reaches past the confinement.
+fn drop_privileges() -> io::Result<()> {
+    let kept = CapabilitySet::CHOWN
+        | CapabilitySet::DAC_OVERRIDE
+        | CapabilitySet::FOWNER
+        | CapabilitySet::FSETID
+        | CapabilitySet::KILL
+        | CapabilitySet::SETGID
+        | CapabilitySet::SETUID
+        | CapabilitySet::NET_BIND_SERVICE;
+    let mut sets = rustix::thread::capabilities(None)?;
+    sets.permitted &= kept;
+    sets.effective &= kept;
+    sets.inheritable = CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, sets)?;
+    rustix::thread::set_no_new_privs(true)?;
+    // The launcher is a copy of the agent, with its keys in memory and in its environment.
+    Ok(rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+}
+
+/// Tells a file from another that has taken its name.
+#[derive(Clone, Copy, PartialEq)]
+struct Identity {
+    is_dir: bool,
+    inode: (u64, u64),
+    /// Inode numbers are reused at once.
+    created: Option<SystemTime>,
+    changed: (i64, i64),
+}
+
+impl Identity {
+    /// With `entries`, a directory whose entries have changed counts as another.
+    fn of(path: &Path, entries: bool) -> Option<Self> {
+        let file = path.symlink_metadata().ok()?;
+        let is_dir = file.is_dir();
+        let changed = if is_dir && !entries { (0, 0) } else { (file.ctime(), file.ctime_nsec()) };
+        Some(Self { is_dir, inode: (file.dev(), file.ino()), created: file.created().ok(), changed })
+    }
+}
+
+/// The devices that any program may use.
+fn devices() -> [PathBuf; 6] {
+    ["null", "zero", "full", "random", "urandom", "tty"].map(|name| Path::new("/dev").join(name))
+}
+
+/// No file has a NUL in its path, and none has the empty path either.
+fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
+}
+
+/// The result of a call into libc.
+fn check(result: impl Into<c_long>) -> Result<c_long, Errno> {
+    match result.into() {
+        ..0 => Err(errno(io::Error::last_os_error())),
+        value => Ok(value),
+    }
+}
+
+fn errno(error: io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::INVAL)
+}
+
+/// Takes over the result of a system call that opens a file.
+///
+/// # Safety
+///
+/// Nothing else may own the descriptor.
+unsafe fn opened(result: c_long) -> Result<OwnedFd, Errno> {
+    // SAFETY: it is open, and the caller gives it up.
+    check(result).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as _) })
+}

@@ -1,37 +1,53 @@
-//! How the launcher keeps track of processes that leave their group. Nothing here allocates.
+//! How the launcher keeps track of processes that leave their group. What runs in it does not allocate.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
 
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::{Pid, Resource, Signal, WaitOptions};
 
 pub(crate) const SPAWN_SETSID: c_int = libc::POSIX_SPAWN_SETSID as c_int;
 
-/// Makes this process the parent of every descendant whose own parent exits.
-pub(crate) fn adopt_orphans() {
-    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-    // `pkill strands` should end the agent and leave the launcher to clean up.
-    let _ = rustix::thread::set_name(c"launcher");
-}
+/// The list of this process's children. It is opened early, because a confined process may be unable to
+/// open anything once the agent is gone.
+pub(crate) struct Orphans(Option<OwnedFd>);
 
-/// Kills every descendant, a generation at a time.
-pub(crate) fn kill_orphans() {
-    let mut list = [0; 4096];
-    while let Ok(file) = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty()) {
-        let length = rustix::io::read(file, &mut list).unwrap_or(0);
-        // A space ends each number, so one that the buffer cut short is left for the next round.
-        let children = list[..length].split_inclusive(|&byte| byte == b' ');
-        let killed = (children.filter_map(|child| parse_pid(child.strip_suffix(b" ")?)))
-            .filter(|&child| rustix::process::kill_process(child, Signal::KILL).is_ok())
-            .count();
-        if killed == 0 {
-            return;
-        }
-        for _ in 0..killed {
-            let _ = rustix::process::wait(WaitOptions::empty());
+impl Orphans {
+    /// Makes this process the parent of every descendant whose own parent exits.
+    pub(crate) fn adopt() -> Self {
+        let pid = rustix::process::getpid();
+        let _ = rustix::process::set_child_subreaper(Some(pid));
+        // `pkill strands` should end the agent and leave the launcher to clean up.
+        let _ = rustix::thread::set_name(c"launcher");
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        let list = rustix::fs::open(c"/proc/thread-self/children", flags, Mode::empty());
+        // The kernel itself ends a namespace with its first process.
+        Self(list.ok().filter(|_| !pid.is_init()))
+    }
+
+    /// Kills every descendant, a generation at a time.
+    pub(crate) fn kill(self) {
+        let mut list = [0; 4096];
+        while let Some(Ok(length)) = self.0.as_ref().map(|file| rustix::io::pread(file, &mut list, 0)) {
+            // A space ends each number, so one that the buffer cut short is left for the next round.
+            let children = list[..length].split_inclusive(|&byte| byte == b' ');
+            let killed = (children.filter_map(|child| parse_pid(child.strip_suffix(b" ")?)))
+                .filter(|&child| rustix::process::kill_process(child, Signal::KILL).is_ok())
+                .count();
+            if killed == 0 {
+                return;
+            }
+            for _ in 0..killed {
+                let _ = rustix::process::wait(WaitOptions::empty());
+            }
         }
     }
+}
+
+/// Whether another process has children. In doubt, it has.
+pub(super) fn has_children(pid: Pid) -> bool {
+    !std::fs::read(format!("/proc/{pid}/task/{pid}/children")).is_ok_and(|list| list.is_empty())
 }
 
 /// Signals the processes of a session that have made a group of their own, as `timeout` does.

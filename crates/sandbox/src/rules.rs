@@ -1,0 +1,242 @@
+//! A [`Policy`] worked out into what may be done at each path.
+//!
+//! File operations, mounts, Landlock, the supervisor and Seatbelt all take their answers from here.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::git::{self, Repository};
+use crate::links;
+use crate::policy::{Mode, Policy};
+
+/// In the workspace: what tells an agent which programs to start.
+const PROJECT_PROTECTED: &[&str] =
+    &[".mcp.json", ".strands", ".kiro/settings/mcp.json", ".gemini/settings.json", ".codex/config.toml"];
+
+/// In the home directory, should it be writable: what runs at the next login or the next command.
+#[rustfmt::skip]
+const HOME_PROTECTED: &[&str] = &[
+    ".bash_login", ".bash_logout", ".bash_profile", ".bashrc", ".profile", ".zlogin", ".zprofile", ".zshenv",
+    ".zshrc", ".gitconfig", ".config/autostart", ".config/fish", ".config/git", ".config/systemd",
+    ".local/bin", ".cargo/bin", ".cargo/config.toml", ".cargo/env", ".kiro/settings/mcp.json",
+    ".gemini/settings.json", ".codex/config.toml", "Library/LaunchAgents",
+];
+
+/// In the home directory: credentials, and histories that collect them.
+#[rustfmt::skip]
+const HOME_HIDDEN: &[&str] = &[
+    ".strands", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".netrc",
+    ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".vault-token", ".password-store",
+    ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json",
+    ".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".claude.json",
+    ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/keyrings",
+    ".local/share/kwalletd", ".mozilla", ".bash_history", ".zsh_history", "Library/Keychains",
+    "Library/Cookies", "Library/Application Support/Google/Chrome", "Library/Application Support/Firefox",
+];
+
+/// The same in `~/.config` and `XDG_CONFIG_HOME`.
+const CONFIG_HIDDEN: &[&str] =
+    &["gcloud", "gh", "glab-cli", "git/credentials", "op", "rclone", "sops", "google-chrome", "chromium"];
+
+/// Variables that move a credential store.
+#[rustfmt::skip]
+const VARIABLES_HIDDEN: &[&str] = &[
+    "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG",
+    "GH_CONFIG_DIR", "GNUPGHOME", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "NETRC",
+];
+
+const SYSTEM_HIDDEN: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets"];
+
+const HOME_READABLE: &[&str] = &[".strands/skills", ".strands/cli/skills"];
+
+/// What may be done at a path. Of two claims on the same path, the earlier variant wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Hidden,
+    /// Only readable, though what surrounds it is writable.
+    Protected,
+    Write,
+    Read,
+}
+
+/// The access to a resolved path and everything under it, up to the next layer.
+#[derive(Debug)]
+pub(crate) struct Layer {
+    pub(crate) path: PathBuf,
+    pub(crate) access: Access,
+    /// The access to what surrounds it.
+    pub(crate) within: Access,
+    folded: String,
+}
+
+/// Everything is readable, and layers say otherwise. All paths given to it must be resolved.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    /// Sorted, so a layer comes after those around it.
+    pub(crate) layers: Vec<Layer>,
+    pub(crate) temp: PathBuf,
+    /// The workspace's git directory, whatever it is called.
+    pub(crate) git_dir: Option<PathBuf>,
+    /// This file would make git take the workspace itself for a git directory.
+    pub(crate) head: PathBuf,
+}
+
+impl Rules {
+    pub(crate) fn new(policy: &Policy, temp: &Path) -> Self {
+        let workspace = &policy.workspace;
+        let home = policy.home.as_ref().and_then(|home| links::resolve(&workspace.join(home)).ok());
+        let repository = Repository::find(workspace, home.as_deref());
+        let git_dir = repository.as_ref().map(|repository| repository.common.clone());
+        let in_home =
+            |names: &'static [&str]| home.iter().flat_map(|home| names.iter().map(|name| home.join(name)));
+        let variable = |name| policy.var(name).map(PathBuf::from).filter(|path| path.is_absolute());
+
+        let mut claims = Vec::new();
+        let mut claim = |access, paths: &mut dyn Iterator<Item = PathBuf>| {
+            for path in paths {
+                // A link on the way must stay as it is, and stay visible if the path is to be readable.
+                let link_access = if access == Access::Read { access } else { Access::Protected };
+                let read_link = |link: &Path| {
+                    fs::read_link(link).inspect(|_| claims.push((link.to_owned(), link_access)))
+                };
+                let resolved = links::resolve_from(workspace.clone(), &path, read_link);
+                claims.push((resolved.unwrap_or_else(|_| workspace.join(path)), access));
+            }
+        };
+        let project = if policy.mode == Mode::ReadOnly { Access::Protected } else { Access::Write };
+        claim(project, &mut git_dir.iter().chain([workspace]).cloned());
+        claim(Access::Write, &mut policy.allow_write.iter().cloned().chain([temp.to_owned()]));
+
+        let mut protected = policy.protected.clone();
+        protected.extend(PROJECT_PROTECTED.iter().map(PathBuf::from).chain(in_home(HOME_PROTECTED)));
+        for root in policy.allow_write.iter().chain([workspace]) {
+            protected.extend(git::entry_points(&root.join(".git")));
+        }
+        protected.extend(repository.iter().flat_map(|repository| repository.protected(home.as_deref())));
+        claim(Access::Protected, &mut protected.into_iter());
+
+        let mut hidden = policy.hidden.clone();
+        hidden.extend(in_home(HOME_HIDDEN).chain(SYSTEM_HIDDEN.iter().map(PathBuf::from)));
+        for config in in_home(&[".config"]).chain(variable("XDG_CONFIG_HOME")) {
+            hidden.extend(CONFIG_HIDDEN.iter().map(|name| config.join(name)));
+        }
+        hidden.extend(VARIABLES_HIDDEN.iter().filter_map(|name| variable(name)));
+        hidden.extend(variable("CARGO_HOME").map(|cargo| cargo.join("credentials.toml")));
+        // A store is switched off by pointing its variable at `/dev/null`.
+        claim(Access::Hidden, &mut hidden.into_iter().filter(|path| path != Path::new("/dev/null")));
+        claim(Access::Read, &mut policy.readable.iter().cloned().chain(in_home(HOME_READABLE)));
+
+        Self { layers: layers(claims), temp: temp.to_owned(), git_dir, head: workspace.join("HEAD") }
+    }
+
+    pub(crate) fn access(&self, path: &Path) -> Access {
+        let access = layer_access(&self.layers, path);
+        let is_entry_point = || path == self.head || self.inside_git(path).is_some_and(git::is_entry_point);
+        if access == Access::Write && is_entry_point() { Access::Protected } else { access }
+    }
+
+    /// Whether a directory or link that came or went at `path` could stand in for something protected.
+    pub(crate) fn is_pinned(&self, path: &Path) -> bool {
+        let folded = fold(path);
+        self.inside_git(path).is_some() || self.layers.iter().any(|layer| contains(&folded, &layer.folded))
+    }
+
+    /// Repositories in the temporary directory are the commands' own: they end with the session.
+    fn inside_git<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let known = self.git_dir.as_ref().and_then(|dir| path.strip_prefix(dir).ok());
+        known.or_else(|| git::inside_dot_git(path)).filter(|_| !path.starts_with(&self.temp))
+    }
+
+    pub(crate) fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
+        self.layers.iter().filter(move |layer| layer.access == access).map(|layer| &*layer.path)
+    }
+
+    pub(crate) fn check_read(&self, path: &Path) -> io::Result<()> {
+        let process = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()?.to_str());
+        if process.is_some_and(|name| name == "kcore" || name.parse::<u32>().is_ok()) {
+            return denied("the sandbox hides other processes");
+        }
+        match self.access(path) {
+            Access::Hidden => denied("the sandbox hides it, as it may hold credentials"),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_write(&self, path: &Path) -> io::Result<()> {
+        match self.access(path) {
+            Access::Write => Ok(()),
+            Access::Hidden => self.check_read(path),
+            Access::Protected => denied("the sandbox protects it, as it has effect outside the sandbox"),
+            Access::Read => denied("it is outside the directories that the sandbox lets you write"),
+        }
+    }
+
+    /// Refuses a file that is hidden under another name.
+    pub(crate) fn check_read_links(&self, file: &Metadata) -> io::Result<()> {
+        let mut names = self.paths(Access::Hidden).flat_map(|root| links::names_under(root, file));
+        if file.nlink() > 1 && names.any(|name| self.access(&name) == Access::Hidden) {
+            return denied("it is a hard link to a file that the sandbox hides");
+        }
+        Ok(())
+    }
+
+    /// Refuses a file unless every one of its names is writable.
+    pub(crate) fn check_write_links(&self, file: &Metadata) -> io::Result<()> {
+        let count = file.nlink() as usize;
+        let writable_under = |root| {
+            let is_own = move |name: &PathBuf| {
+                self.paths(Access::Write).filter(|r| name.starts_with(r)).last() == Some(root)
+            };
+            links::names_under(root, file)
+                .filter(move |name| is_own(name) && self.access(name) == Access::Write)
+        };
+        if count > 1 && self.paths(Access::Write).flat_map(writable_under).take(count).count() < count {
+            return denied("it is a hard link to a file that the sandbox does not let you write");
+        }
+        Ok(())
+    }
+}
+
+/// Keeps the claims that make a difference.
+fn layers(mut claims: Vec<(PathBuf, Access)>) -> Vec<Layer> {
+    claims.sort();
+    let mut layers: Vec<Layer> = Vec::new();
+    for (path, access) in claims {
+        let within = layer_access(&layers, &path);
+        let matters = match access {
+            Access::Hidden | Access::Write => within != access,
+            Access::Protected => within == Access::Write,
+            Access::Read => within == Access::Hidden,
+        };
+        if matters && layers.last().is_none_or(|last| last.path != path) {
+            layers.push(Layer { folded: fold(&path), path, access, within });
+        }
+    }
+    layers
+}
+
+/// A layer that forbids matches in any case, since the file system may; one that allows, only exactly.
+fn layer_access(layers: &[Layer], path: &Path) -> Access {
+    let folded = fold(path);
+    let matches = |layer: &&Layer| {
+        contains(&layer.folded, &folded) && (layer.access < Access::Write || path.starts_with(&layer.path))
+    };
+    layers.iter().rev().find(matches).map_or(Access::Read, |layer| layer.access)
+}
+
+fn fold(path: &Path) -> String {
+    let folded = path.to_string_lossy().to_uppercase();
+    // macOS shows the same files again under this name.
+    let folded = folded.strip_prefix("/SYSTEM/VOLUMES/DATA").unwrap_or(&folded);
+    folded.trim_end_matches('/').to_lowercase()
+}
+
+fn contains(dir: &str, path: &str) -> bool {
+    path.strip_prefix(dir).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn denied(reason: &str) -> io::Result<()> {
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, reason))
+}
