@@ -1,5 +1,6 @@
 //! The HTTP client, TLS, stream framing, AWS signing and the address guard.
 
+pub mod aws;
 mod client;
 pub mod event_stream;
 pub mod guard;
@@ -10,3 +11,10 @@ mod tls;
 pub use client::{Client, ClientError};
 pub use lines::{Lines, MAX_EVENT_BYTES, TooLong};
 pub use reqwest;
+
+/// Percent-encodes one segment of a path, or one name or value of a query.
+pub fn percent_encode(text: &str) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,12 +1,16 @@
 //! Where each provider is and how it lets us in, as the environment says.
 
+use std::sync::{Arc, OnceLock};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use strands_core::{Env, ModelError};
 use strands_http::Client;
+use strands_http::aws::{Aws, AwsError};
 use strands_http::reqwest::header::HeaderValue;
 use url::Url;
 
-use crate::endpoint::Endpoint;
+use crate::aws::{self, Signing};
+use crate::endpoint::{Endpoint, secret};
 use crate::failure::fatal;
 use crate::provider::Provider;
 use crate::target::Target;
@@ -14,23 +18,24 @@ use crate::target::Target;
 const OLLAMA_PORT: u16 = 11434;
 
 pub(crate) struct Access {
-    pub(crate) env: Env,
+    env: Env,
     client: Client,
+    aws: OnceLock<Result<Arc<Aws>, AwsError>>,
 }
 
 impl Access {
     pub(crate) fn new(env: Env, client: Client) -> Self {
-        Self { env, client }
+        Self { env, client, aws: OnceLock::new() }
     }
 
     /// The server for `target`, or with none, the one that lists models.
     pub(crate) fn endpoint(
         &self,
         provider: Provider,
-        _target: Option<&Target>,
+        target: Option<&Target>,
     ) -> Result<Endpoint, ModelError> {
-        let mut endpoint = Endpoint::new(provider, self.client.clone(), self.base_url(provider)?);
-        if provider == Provider::Anthropic {
+        let mut endpoint = Endpoint::new(provider, self.client.clone(), self.base_url(provider, target)?);
+        if target.map_or(provider == Provider::Anthropic, Target::speaks_messages) {
             endpoint.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         take_login(&mut endpoint);
@@ -48,6 +53,13 @@ impl Access {
                 endpoint.headers.insert(name, value);
                 endpoint.key_hint = format!("check the key in {variable}");
             }
+            None if matches!(provider, Provider::Bedrock | Provider::Mantle) => {
+                let aws = self.aws()?;
+                aws.check().map_err(|error| aws::failure(&error))?;
+                endpoint.key_hint = aws.renewal_hint();
+                let region = self.region(target)?;
+                endpoint.signing = Some(Signing { aws, region, as_api_key: provider == Provider::Mantle });
+            }
             // These servers are often the user's own, and open.
             None if matches!(provider, Provider::Ollama | Provider::LiteLlm) => {}
             None if endpoint.headers.contains_key("authorization") => {}
@@ -62,6 +74,17 @@ impl Access {
 
     pub(crate) fn has_credentials(&self, provider: Provider) -> bool {
         self.key(provider).is_some()
+            || provider == Provider::Bedrock && self.aws().is_ok_and(|aws| aws.is_configured())
+    }
+
+    /// The window that the user has set for Ollama's models.
+    pub(crate) fn ollama_context_length(&self) -> Result<Option<u64>, ModelError> {
+        let Some(text) = self.variable("OLLAMA_CONTEXT_LENGTH") else { return Ok(None) };
+        let tokens = text.parse().map_err(|_| {
+            fatal(format!("OLLAMA_CONTEXT_LENGTH is `{}`, which is not a number", text.escape_debug()))
+                .with_hint("give a number of tokens, such as 65536")
+        })?;
+        Ok(Some(tokens).filter(|&tokens| tokens > 0))
     }
 
     /// Whether the provider's URL variable is set.
@@ -78,7 +101,7 @@ impl Access {
         provider.key_variables().iter().find_map(|&name| Some((name, self.variable(name)?)))
     }
 
-    fn base_url(&self, provider: Provider) -> Result<Url, ModelError> {
+    fn base_url(&self, provider: Provider, target: Option<&Target>) -> Result<Url, ModelError> {
         let variable = provider.url_variable();
         let given = self.variable(variable);
         let (default, version) = match provider {
@@ -87,11 +110,60 @@ impl Access {
             Provider::Google => ("https://generativelanguage.googleapis.com", "/v1beta"),
             Provider::LiteLlm => ("http://127.0.0.1:4000", "/v1"),
             Provider::Ollama => return ollama_url(given.unwrap_or("127.0.0.1")),
-            Provider::Bedrock | Provider::Mantle => {
-                return Err(fatal(format!("`{}/` is not supported yet", provider.name())));
-            }
+            Provider::Bedrock => return self.bedrock_url(target),
+            Provider::Mantle => return self.mantle_url(target),
         };
         Ok(ending_in(parse_url(given.unwrap_or(default), variable)?, version))
+    }
+
+    fn bedrock_url(&self, target: Option<&Target>) -> Result<Url, ModelError> {
+        let service = if target.is_some() { "bedrock_runtime" } else { "bedrock" };
+        let region = self.region(target)?;
+        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let usual = || format!("https://{}.{region}.{domain}", service.replace('_', "-"));
+        parse_url(
+            self.aws()?.endpoint_url(service).unwrap_or_else(usual).trim(),
+            "the endpoint set for Bedrock",
+        )
+    }
+
+    /// Mantle serves different models under different paths, and refuses the wrong one.
+    fn mantle_url(&self, target: Option<&Target>) -> Result<Url, ModelError> {
+        const UNDER_OPENAI: [&str; 5] = ["gpt-5.", "gpt-6", "gpt-daybreak-", "grok-4.", "gemma-4-"];
+        let path = match target {
+            Some(target) if target.speaks_messages() => "/anthropic/v1",
+            Some(target) if target.is(&UNDER_OPENAI) => "/openai/v1",
+            _ => "/v1",
+        };
+        let for_claude = Some("ANTHROPIC_BEDROCK_MANTLE_BASE_URL").filter(|_| path == "/anthropic/v1");
+        if let Some((variable, url)) = for_claude.and_then(|name| Some((name, self.variable(name)?))) {
+            return Ok(ending_in(parse_url(url, variable)?, "/v1"));
+        }
+        let variable = Provider::Mantle.url_variable();
+        let mut url = match self.variable(variable) {
+            Some(given) => parse_url(given, variable)?,
+            None => {
+                parse_url(&format!("https://bedrock-mantle.{}.api.aws", self.region(target)?), "the region")?
+            }
+        };
+        let given = url.path().trim_end_matches('/');
+        let root = ["/openai/v1", "/v1"].iter().find_map(|path| given.strip_suffix(path)).unwrap_or(given);
+        url.set_path(&format!("{root}{path}"));
+        Ok(url)
+    }
+
+    fn aws(&self) -> Result<Arc<Aws>, ModelError> {
+        let loaded = self.aws.get_or_init(|| Aws::load(self.env.clone(), self.client.clone()).map(Arc::new));
+        loaded.as_ref().cloned().map_err(aws::failure)
+    }
+
+    /// An ARN is valid only in the region that it names.
+    fn region(&self, target: Option<&Target>) -> Result<String, ModelError> {
+        let in_arn = target.and_then(|target| target.id.strip_prefix("arn:")?.split(':').nth(2));
+        let is_region = |word: &&str| {
+            !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        Ok(in_arn.filter(is_region).unwrap_or(self.aws()?.region()).to_owned())
     }
 }
 
@@ -145,10 +217,4 @@ fn take_login(endpoint: &mut Endpoint) {
         let value = secret(&format!("Basic {}", BASE64_STANDARD.encode(login)));
         endpoint.headers.insert("authorization", value.expect("base64 is printable"));
     }
-}
-
-fn secret(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii())?;
-    value.set_sensitive(true);
-    Some(value)
 }

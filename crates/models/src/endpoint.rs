@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use ring::digest::{Digest, SHA256, digest};
 use serde_json::Value;
 use strands_core::text::error_chain;
 use strands_core::{ModelError, ModelErrorKind};
@@ -15,6 +16,7 @@ use strands_http::reqwest::{self, Method, Request, Response};
 use tokio::time::timeout;
 use url::Url;
 
+use crate::aws::Signing;
 use crate::failure::{Failure, fatal, one_line, transient};
 use crate::provider::Provider;
 use crate::transcript::Transcript;
@@ -30,6 +32,7 @@ pub(crate) struct Endpoint {
     pub(crate) base: Url,
     /// Those that hold a key are marked sensitive.
     pub(crate) headers: HeaderMap,
+    pub(crate) signing: Option<Signing>,
     /// The way out when the credentials are refused.
     pub(crate) key_hint: String,
     pub(crate) idle_timeout: Duration,
@@ -41,6 +44,16 @@ pub(crate) enum Payload<'a> {
     None,
     Json(Value),
     Conversation(&'a mut Transcript),
+}
+
+impl Payload<'_> {
+    pub(crate) fn sha256(&mut self) -> Digest {
+        match self {
+            Self::None => digest(&SHA256, b""),
+            Self::Json(json) => digest(&SHA256, json.to_string().as_bytes()),
+            Self::Conversation(transcript) => transcript.sha256(),
+        }
+    }
 }
 
 /// A response with a status of success, whose body is still to come.
@@ -59,6 +72,7 @@ impl Endpoint {
             client,
             base,
             headers: HeaderMap::new(),
+            signing: None,
             key_hint: format!("set {}", provider.key_variables()[0]),
             idle_timeout: Duration::from_mins(idle_minutes),
             has_answered: AtomicBool::new(false),
@@ -66,12 +80,15 @@ impl Endpoint {
     }
 
     /// Sends a request to `route`: an encoded path under the base, perhaps with a query.
-    pub(crate) async fn send(&self, route: &str, payload: Payload<'_>) -> Result<Answer<'_>, ModelError> {
+    pub(crate) async fn send(&self, route: &str, mut payload: Payload<'_>) -> Result<Answer<'_>, ModelError> {
         let method = if matches!(payload, Payload::None) { Method::GET } else { Method::POST };
         let mut request = Request::new(method, self.url(route));
         *request.headers_mut() = self.headers.clone();
         if request.method() == Method::POST {
             request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        if let Some(signing) = &self.signing {
+            signing.sign(&mut request, &mut payload).await?;
         }
         *request.body_mut() = match payload {
             Payload::None => None,
@@ -209,6 +226,10 @@ impl Answer<'_> {
         let body = self.body(MAX_ERROR_BYTES).await.unwrap_or_default();
         let failure = Failure::parse(&String::from_utf8_lossy(&body))
             .with_response(status.as_u16(), self.response.headers());
+        if let Some(signing) = endpoint.signing.as_ref().filter(|_| failure.is_about_key()) {
+            // The user may sign in again while this process lives.
+            signing.aws.forget_credential().await;
+        }
         match () {
             () if failure.is_about_key() => ModelError::from(failure).with_hint(&endpoint.key_hint),
             () if failure.is_about_model() => {
@@ -237,11 +258,9 @@ impl Secrets {
     }
 }
 
-/// Percent-encodes one segment of a path, or one value of a query.
-pub(crate) fn encode(text: &str) -> String {
-    let byte = |byte: u8| match byte {
-        b'A'..=b'Z' | b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.' | b'~' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(byte).collect()
+/// A header value that logs and errors leave out, unless `text` could be no key.
+pub(crate) fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii())?;
+    value.set_sensitive(true);
+    Some(value)
 }

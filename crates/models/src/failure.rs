@@ -82,6 +82,11 @@ pub(crate) fn overflow() -> ModelError {
     ModelError::new(ModelErrorKind::Overflow, "the conversation has filled the model's context window")
 }
 
+/// The server could not read the model's own output. Another sample usually can be read.
+pub(crate) fn bad_call() -> ModelError {
+    ModelError { retry_after: Some(Duration::ZERO), ..transient("the model wrote a malformed tool call") }
+}
+
 /// A complaint, from a response that failed or from inside a stream.
 #[derive(Debug, Default)]
 pub(crate) struct Failure {

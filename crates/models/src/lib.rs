@@ -6,9 +6,8 @@
 //!
 //! A model makes one attempt and returns a typed error. Waiting and trying again is the agent loop's job.
 
-#![expect(dead_code, reason = "shared with protocols that are still to come")]
-
 mod access;
+mod aws;
 mod catalog;
 mod claude;
 mod draft;

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use strands_core::ModelError;
+use strands_http::percent_encode;
 
-use crate::endpoint::{Endpoint, Payload, encode};
+use crate::endpoint::{Endpoint, Payload};
 use crate::failure::fatal;
 use crate::provider::Provider;
 
@@ -103,7 +104,7 @@ pub(crate) async fn list(provider: Provider, endpoint: &Endpoint) -> Result<Vec<
                 return Err(fatal(format!("{}: the list of models has no end", provider.name())));
             }
             let separator = if first.contains('?') { '&' } else { '?' };
-            route = format!("{first}{separator}{parameter}={}", encode(token));
+            route = format!("{first}{separator}{parameter}={}", percent_encode(token));
         }
     }
     Ok(names.into_iter().collect())

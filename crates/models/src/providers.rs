@@ -10,7 +10,11 @@ use strands_http::Client;
 use crate::access::Access;
 use crate::catalog::split_geography;
 use crate::failure::fatal;
+use crate::protocol::anthropic::Messages;
+use crate::protocol::bedrock::Converse;
 use crate::protocol::chat::Chat;
+use crate::protocol::gemini::Gemini;
+use crate::protocol::ollama::Ollama;
 use crate::protocol::responses::Responses;
 use crate::provider::Provider;
 use crate::remote::Remote;
@@ -80,8 +84,19 @@ impl Providers {
                 let chat = Chat::new(own, &endpoint.base, effort, settings.caching);
                 Remote::new(&target, endpoint, chat)
             }
-            Provider::OpenAi => Remote::new(&target, endpoint, Responses::new(own, effort, settings)),
-            provider => return Err(fatal(format!("`{}/` is not supported yet", provider.name()))),
+            Provider::Anthropic => Remote::new(&target, endpoint, Messages::new(own, effort, settings)),
+            Provider::Mantle if target.speaks_messages() => {
+                Remote::new(&target, endpoint, Messages::new(own, effort, settings))
+            }
+            Provider::OpenAi | Provider::Mantle => {
+                Remote::new(&target, endpoint, Responses::new(own, effort, settings))
+            }
+            Provider::Bedrock => Remote::new(&target, endpoint, Converse::new(own, effort, settings.caching)),
+            Provider::Google => Remote::new(&target, endpoint, Gemini::new(own, effort, settings)),
+            Provider::Ollama => {
+                let context_length = self.0.access.ollama_context_length()?;
+                return Ok(Arc::new(Ollama::new(target, endpoint, effort, context_length)));
+            }
         }))
     }
 

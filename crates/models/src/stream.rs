@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use strands_core::{DeltaSink, ModelError, Reply};
 use strands_http::{Lines, MAX_EVENT_BYTES, TooLong, event_stream, sse};
 
@@ -129,6 +130,11 @@ impl Framing {
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ModelError> {
     serde_json::from_str(json)
         .map_err(|error| transient(format!("an event of the reply is unreadable: {error}")))
+}
+
+/// The JSON of a field that was left raw.
+pub(crate) fn json_of(field: Option<&RawValue>) -> &str {
+    field.map_or("null", RawValue::get)
 }
 
 /// A JSON string that is borrowed unless it has escapes. Absent and `null` read as empty.

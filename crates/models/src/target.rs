@@ -125,6 +125,11 @@ impl Target {
         !self.is(&["gpt-oss", "gpt-3.5", "o3-mini", "nova-micro", "llama3-1", "llama3-3", "llama3-2-3b"])
     }
 
+    /// Whether it is reached through Anthropic's Messages API.
+    pub(crate) fn speaks_messages(&self) -> bool {
+        self.provider == Provider::Anthropic || self.provider == Provider::Mantle && self.claude.is_some()
+    }
+
     pub(crate) fn is_gemini_3_or_later(&self) -> bool {
         self.is(&["gemini-"]) && !self.is(&["gemini-1.", "gemini-2."])
     }

@@ -25,6 +25,8 @@ pub(crate) struct Transcript {
     buffer: Arc<Vec<u8>>,
     /// The role of the item whose list of blocks is still open.
     open_turn: Option<Role>,
+    /// Whether the last block is a tool result, for a protocol that needs to remember it.
+    pub(crate) ends_in_result: bool,
     /// What to insert where, in rising order.
     cache_points: VecDeque<(usize, &'static str)>,
     /// The SHA-256 state after this many bytes.
@@ -38,7 +40,7 @@ impl Transcript {
         head.pop();
         head.extend([if head.len() > 1 { ",\"" } else { "\"" }, list, "\":["]);
         let buffer = Arc::new(head.into_bytes());
-        Self { buffer, open_turn: None, cache_points: VecDeque::new(), hashed: None }
+        Self { buffer, open_turn: None, ends_in_result: false, cache_points: VecDeque::new(), hashed: None }
     }
 
     /// Adds an item to the list, or a block to the open turn.
@@ -58,11 +60,6 @@ impl Transcript {
             Role::User => br#"{"role":"user","content":["#.as_slice(),
             Role::Assistant => br#"{"role":"assistant","content":["#,
         });
-    }
-
-    /// Whether the last thing pushed was a block of a turn with this role.
-    pub(crate) fn is_in_turn(&self, role: Role) -> bool {
-        self.open_turn == Some(role)
     }
 
     /// A number that is different after every push, and the same whenever this history is encoded.

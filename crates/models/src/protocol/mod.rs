@@ -1,7 +1,12 @@
 //! The wire protocols.
 
+pub(crate) mod anthropic;
+pub(crate) mod bedrock;
 pub(crate) mod chat;
+pub(crate) mod gemini;
+pub(crate) mod ollama;
 pub(crate) mod responses;
+mod schema;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -8,7 +8,7 @@ use strands_core::{ModelError, StopReason, Usage};
 use crate::draft::Draft;
 use crate::failure::{Failure, transient};
 use crate::protocol::set;
-use crate::stream::{Decoder, Text, parse};
+use crate::stream::{Decoder, Text, json_of, parse};
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -204,10 +204,6 @@ impl Events {
         draft.is_closed = true;
         Ok(())
     }
-}
-
-fn json_of(field: Option<&RawValue>) -> &str {
-    field.map_or("null", RawValue::get)
 }
 
 fn texts(parts: Option<&RawValue>) -> Result<Vec<String>, ModelError> {
