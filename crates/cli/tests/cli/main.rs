@@ -1,4 +1,8 @@
 //! Runs the real `strands` against scripted model servers.
 
+mod flags;
+mod plain;
 mod print;
+mod sessions;
 mod support;
+mod terminal;

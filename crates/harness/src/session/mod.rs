@@ -33,7 +33,7 @@ pub struct Session {
     folder: PathBuf,
     journal: Mutex<Journal>,
     secrets: Arc<Secrets>,
-    _lock: File,
+    claim: File,
 }
 
 /// A session that can be resumed.
@@ -62,14 +62,14 @@ impl Session {
             None => new_id(&root),
         };
         let folder = root.join(&id);
-        let _lock = claim(&folder).map_err(|error| match error {
+        let claim = claim(&folder).map_err(|error| match error {
             TryLockError::WouldBlock => Error::new(format!("session `{id}` is in use by another process"))
                 .hint("wait for that process to end, or choose another --session-id"),
             TryLockError::Error(error) => Error::file("create the session folder", &folder, error)
                 .hint("choose another place with --set session.dir=DIR, or save nothing with --session off"),
         })?;
         let journal = Mutex::new(Journal::new(folder.join(JOURNAL)));
-        let session = Self { id, folder, journal, secrets, _lock };
+        let session = Self { id, folder, journal, secrets, claim };
         session.import(&root)?;
         Ok(Some(Arc::new(session)))
     }
@@ -179,6 +179,8 @@ impl Drop for Session {
             [IGNORE, LOCK].iter().for_each(|name| drop(fs::remove_file(self.folder.join(name))));
             drop(fs::remove_dir(&self.folder));
         }
+        // Closing is not enough while a child that is being started holds a copy of the descriptor.
+        drop(self.claim.unlock());
     }
 }
 
