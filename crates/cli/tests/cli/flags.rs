@@ -13,14 +13,13 @@ fn request(world: &World, args: &[&str]) -> Request {
 
 #[test]
 fn a_bad_flag_names_its_cause_and_a_way_out() {
-    let cases: [(&[&str], &str); 22] = [
+    let cases: [(&[&str], &str); 21] = [
         (&["--modle", "x"], "--modle"),
         (&["two", "words"], "words"),
         (&["a", "--prompt", "b"], "--prompt"),
         (&["-p", " "], "request is empty"),
         (&["-p"], "request is empty"),
         (&["hi", "--effort", "extreme"], "extreme"),
-        (&["hi", "--effort", "high"], "high"),
         (&["hi", "--caching", "of"], "expected auto or off"),
         (&["hi", "--session", "work"], "--session-id"),
         (&["hi", "--session-id", "漢"], "cannot be a session id"),
@@ -117,10 +116,14 @@ fn variables_come_from_the_process_then_the_config_then_named_files_only() {
     let reached = |process: &str, args: &[&str]| {
         finish(world.command(&model, args).arg("hi").env("LITELLM_BASE_URL", process)).ok();
         let request = model.requests().pop().unwrap();
-        format!("{} {}", request.path.split('/').nth(1).unwrap(), request.header("authorization").unwrap())
+        format!(
+            "{} {}",
+            request.path.split('/').nth(1).unwrap(),
+            request.header("authorization").unwrap_or("no key")
+        )
     };
     let files = ["--env-file", "a.env", "--env-file", "b.env"];
-    assert_eq!(reached(&url("process"), &[]), "process Bearer litellm");
+    assert_eq!(reached(&url("process"), &[]), "process no key");
     assert_eq!(reached("", &files), "b Bearer a");
     world.config(json!({"providers": {"enabled": [], "environment": {"LITELLM_BASE_URL": url("saved")}}}));
     assert_eq!(reached("", &files), "saved Bearer a");

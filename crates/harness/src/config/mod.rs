@@ -120,6 +120,9 @@ impl Config {
 
     fn from_document(mut document: Value, path: &Path) -> Result<Self> {
         let invalid = |cause: String| Error::new(format!("in `{}`: {cause}", path.display()));
+        if !document.is_object() {
+            return Err(invalid("expected an object".into()));
+        }
         restore_nulls(&mut document);
         let mut config: Self = document::parse(&document).map_err(invalid)?;
         if let Some(version) = config.version.filter(|&version| version > VERSION) {
