@@ -22,13 +22,13 @@ pub struct HostSandbox {
     scope: Arc<Scope>,
     /// Locked while it is being set up.
     jail: Arc<tokio::sync::Mutex<Option<io::Result<Jail>>>>,
-    unconfined: Mutex<Option<Arc<Launcher>>>,
 }
 
 /// A policy, and what is worked out from it on first use.
 struct Scope {
     policy: Policy,
     rules: Mutex<Option<(Arc<Rules>, PrivateTemp)>>,
+    unconfined: Mutex<Option<Arc<Launcher>>>,
 }
 
 impl HostSandbox {
@@ -42,20 +42,20 @@ impl HostSandbox {
         for path in &mut policy.allow_write {
             *path = existing(&policy.workspace.join(&path), "a writable directory")?;
         }
-        let scope = Arc::new(Scope { policy, rules: Mutex::default() });
-        Ok(Self { scope, jail: Arc::default(), unconfined: Mutex::default() })
+        let scope = Arc::new(Scope { policy, rules: Mutex::default(), unconfined: Mutex::default() });
+        Ok(Self { scope, jail: Arc::default() })
     }
 
-    /// Starts the launcher ahead of the first command. Confinement is set up in the background.
+    /// Starts the launcher in the background, ahead of the first command.
     pub fn warm_up(&self) {
-        if self.scope.policy.mode == Mode::Off {
-            let _ = self.unconfined_launcher();
+        // Without a thread, the first command does the work.
+        let (scope, background) = (self.scope.clone(), thread::Builder::new());
+        if scope.policy.mode == Mode::Off {
+            let _ = background.spawn(move || drop(scope.unconfined_launcher()));
         } else if let Ok(mut jail) = self.jail.clone().try_lock_owned()
             && jail.is_none()
         {
-            let scope = self.scope.clone();
-            // Without a thread, the first command does the work.
-            let _ = thread::Builder::new().spawn(move || *jail = Some(scope.start_jail()));
+            let _ = background.spawn(move || *jail = Some(scope.start_jail()));
         }
     }
 
@@ -79,14 +79,6 @@ impl HostSandbox {
             )),
         }
     }
-
-    fn unconfined_launcher(&self) -> io::Result<Arc<Launcher>> {
-        let mut slot = self.unconfined.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*slot {
-            Some(launcher) if launcher.is_alive() => Ok(launcher.clone()),
-            _ => Ok(slot.insert(Arc::new(Launcher::plain(&self.scope.policy, &[])?)).clone()),
-        }
-    }
 }
 
 #[async_trait]
@@ -103,13 +95,13 @@ impl Sandbox for HostSandbox {
             Mode::ReadOnly => String::new(),
         };
         places.extend(policy.allow_write.iter().map(|path| format!("{}, ", path.display())));
-        let network = if policy.allow_network { "" } else { " No network." };
+        let network = if policy.allow_network { "" } else { " No network but servers you start." };
         Some(format!("Writable: only {places}$TMPDIR.{network}"))
     }
 
     async fn execute(&self, command: Command<'_>, sink: OutputSink<'_>) -> io::Result<Exit> {
         let launcher = if self.scope.policy.mode == Mode::Off || command.unconfined {
-            self.unconfined_launcher()?
+            self.scope.unconfined_launcher()?
         } else {
             self.with_jail(Jail::launcher).await?
         };
@@ -150,6 +142,14 @@ impl Scope {
         policy.env.retain(|(name, _)| name != "TMPDIR");
         policy.env.push(("TMPDIR".into(), rules.temp.clone().into()));
         Jail::start(policy, rules)
+    }
+
+    fn unconfined_launcher(&self) -> io::Result<Arc<Launcher>> {
+        let mut slot = self.unconfined.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*slot {
+            Some(launcher) if launcher.is_alive() => Ok(launcher.clone()),
+            _ => Ok(slot.insert(Arc::new(Launcher::plain(&self.policy, &[])?)).clone()),
+        }
     }
 
     fn open(&self, path: &Path) -> io::Result<OpenFile> {

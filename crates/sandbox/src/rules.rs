@@ -78,7 +78,8 @@ pub(crate) struct Rules {
     pub(crate) layers: Vec<Layer>,
     pub(crate) temp: PathBuf,
     /// The workspace's git directory, whatever it is called.
-    pub(crate) git_dir: Option<PathBuf>,
+    git_dir: Option<PathBuf>,
+    workspace: PathBuf,
     /// This file would make git take the workspace itself for a git directory.
     pub(crate) head: PathBuf,
 }
@@ -124,11 +125,16 @@ impl Rules {
         }
         hidden.extend(VARIABLES_HIDDEN.iter().filter_map(|name| variable(name)));
         hidden.extend(variable("CARGO_HOME").map(|cargo| cargo.join("credentials.toml")));
-        // A store is switched off by pointing its variable at `/dev/null`.
-        claim(Access::Hidden, &mut hidden.into_iter().filter(|path| path != Path::new("/dev/null")));
+        claim(Access::Hidden, &mut hidden.into_iter());
         claim(Access::Read, &mut policy.readable.iter().cloned().chain(in_home(HOME_READABLE)));
 
-        Self { layers: layers(claims), temp: temp.to_owned(), git_dir, head: workspace.join("HEAD") }
+        Self {
+            layers: layers(claims),
+            temp: temp.to_owned(),
+            git_dir,
+            workspace: workspace.clone(),
+            head: workspace.join("HEAD"),
+        }
     }
 
     pub(crate) fn access(&self, path: &Path) -> Access {
@@ -145,8 +151,11 @@ impl Rules {
 
     /// Repositories in the temporary directory are the commands' own: they end with the session.
     fn inside_git<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let known = self.git_dir.as_ref().and_then(|dir| path.strip_prefix(dir).ok());
-        known.or_else(|| git::inside_dot_git(path)).filter(|_| !path.starts_with(&self.temp))
+        // A worktree may itself lie inside a git directory.
+        let below = path.strip_prefix(&self.workspace).ok();
+        let git_dir = self.git_dir.as_ref().filter(|dir| below.is_none() || dir.starts_with(&self.workspace));
+        let known = git_dir.and_then(|dir| path.strip_prefix(dir).ok());
+        known.or_else(|| git::inside_dot_git(below.unwrap_or(path))).filter(|_| !path.starts_with(&self.temp))
     }
 
     pub(crate) fn paths(&self, access: Access) -> impl Iterator<Item = &Path> {
@@ -201,6 +210,10 @@ impl Rules {
 
 /// Keeps the claims that make a difference.
 fn layers(mut claims: Vec<(PathBuf, Access)>) -> Vec<Layer> {
+    // `KUBECONFIG=/dev/null` and `--env-file /dev/stdin` name nothing that could be hidden.
+    let is_device = |path: &Path| path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    claims
+        .retain(|(path, access)| *access == Access::Write || !(is_device(path) || path.starts_with("/proc")));
     claims.sort();
     let mut layers: Vec<Layer> = Vec::new();
     for (path, access) in claims {

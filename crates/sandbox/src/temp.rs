@@ -1,20 +1,20 @@
 //! The temporary directory that is private to a session.
 
-use std::ffi::CString;
-use std::fs::Permissions;
+use std::ffi::{CStr, CString};
+use std::fs::DirBuilder;
 use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 use crate::{launcher, spawner};
 
 /// The second try is for read-only directories, and for commands that were still being killed.
-const REMOVE: &std::ffi::CStr = cr#"rm -rf "$0" || { sleep 1; chmod -R u+rwX "$0"; rm -rf "$0"; }"#;
+const REMOVE: &CStr = cr#"rm -rf "$0" || { sleep 1; chmod -R u+rwX "$0"; rm -rf "$0"; }"#;
 
 /// A directory that a process of its own removes once this value is dropped or the agent is killed. So the
 /// agent never waits for the removal, however much commands have left there.
@@ -26,10 +26,9 @@ pub(crate) struct PrivateTemp {
 
 impl PrivateTemp {
     pub(crate) fn create(parent: &Path) -> io::Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("strands-").permissions(Permissions::from_mode(0o700));
-        let dir = builder.tempdir_in(parent.canonicalize()?)?;
-        let path = CString::new(dir.path().as_os_str().as_bytes())?;
+        let name = format!("strands-{}-{:08x}", std::process::id(), fastrand::u32(..));
+        let dir = parent.canonicalize()?.join(name);
+        let path = CString::new(dir.as_os_str().as_bytes())?;
         let (ended, alive) = io::pipe()?;
         let remover = launcher::fork_into(launcher::fork, || {
             let _ = rustix::process::setsid();
@@ -44,7 +43,13 @@ impl PrivateTemp {
             }
             0
         })?;
-        Ok(Self { path: dir.keep(), remover, _alive: alive })
+        // The remover comes first, so that there is no moment at which an exit leaves the directory behind.
+        let temp = Self { path: dir, remover, _alive: alive };
+        if let Err(error) = DirBuilder::new().mode(0o700).create(&temp.path) {
+            let _ = rustix::process::kill_process(remover, Signal::KILL);
+            return Err(error);
+        }
+        Ok(temp)
     }
 }
 

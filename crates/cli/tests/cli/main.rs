@@ -4,5 +4,6 @@ mod flags;
 mod plain;
 mod print;
 mod sessions;
+mod sandbox;
 mod support;
 mod terminal;

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::names::{self, Action};
 use super::opened;
 use super::sockets::Network;
-use crate::rules::{Access, Rules};
+use crate::rules::{Access, Layer, Rules};
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xC000_003E;
@@ -64,7 +64,7 @@ impl Filter {
             calls.extend(senders.map(|(call, flags)| (call, no_fast_open(flags))));
         }
 
-        let is_exposed = |layer: &crate::rules::Layer| {
+        let is_exposed = |layer: &Layer| {
             layer.access == Access::Hidden && matches!(layer.within, Access::Write | Access::Protected)
         };
         let watch_reads = !has_mounts && rules.layers.iter().any(is_exposed);

@@ -41,6 +41,7 @@ pub(super) struct View {
     entries: Vec<Entry>,
 }
 
+#[derive(Clone)]
 struct Entry {
     path: PathBuf,
     cover: Cover,
@@ -84,34 +85,36 @@ impl View {
 
     /// The mounts for a new namespace.
     pub(super) fn whole(&self) -> Mounts {
-        let (root, rest): (Vec<_>, _) = self.entries.iter().partition(|entry| entry.path.parent().is_none());
-        Mounts { is_new: true, seal_root: root.is_empty(), list: plan(&rest) }
+        // A mount on `/` would go unseen, so `/` is left as it is if it is to be writable.
+        let (root, rest): (Vec<_>, Vec<_>) =
+            self.entries.iter().cloned().partition(|entry| entry.path.parent().is_none());
+        let seal_root = !root.iter().any(|entry| entry.cover == Cover::Layer(Access::Write));
+        Mounts { is_new: true, seal_root, list: plan(&rest) }
     }
 
     /// Has `apply` cover the files that have appeared or been replaced. False if that takes a new namespace.
     pub(super) fn refresh(&mut self, apply: impl FnOnce(&mut Mounts) -> bool) -> bool {
-        let mut stale: Vec<&Entry> = Vec::new();
-        let mut updates = Vec::new();
-        for (index, entry) in self.entries.iter().enumerate().filter(|(_, entry)| entry.watched) {
+        let mut changed = Vec::new();
+        for entry in self.entries.iter().filter(|entry| entry.watched) {
             let identity = Identity::of(&entry.path, false);
             if identity != entry.identity {
-                // What is writable, or shows through a hidden directory, is out of reach from inside.
-                if matches!(entry.cover, Cover::Layer(Access::Write | Access::Read)) {
-                    return false;
-                }
-                updates.push((index, identity));
+                changed.push(Entry { identity, ..entry.clone() });
             }
         }
-        let undo: Vec<_> = (updates.iter())
-            .map(|&(index, identity)| (index, std::mem::replace(&mut self.entries[index].identity, identity)))
-            .collect();
-        stale.extend(updates.iter().filter(|(_, now)| now.is_some()).map(|&(index, _)| &self.entries[index]));
-        let done =
-            stale.is_empty() || apply(&mut Mounts { is_new: false, seal_root: false, list: plan(&stale) });
-        if !done {
-            undo.into_iter().for_each(|(index, identity)| self.entries[index].identity = identity);
+        // What is writable, or shows through a hidden directory, is out of reach from inside.
+        if changed.iter().any(|entry| matches!(entry.cover, Cover::Layer(Access::Write | Access::Read))) {
+            return false;
         }
-        done
+        let list = plan(&changed);
+        if !list.is_empty() && !apply(&mut Mounts { is_new: false, seal_root: false, list }) {
+            return false;
+        }
+        for changed in changed {
+            if let Some(entry) = self.entries.iter_mut().find(|entry| entry.path == changed.path) {
+                *entry = changed;
+            }
+        }
+        true
     }
 }
 
@@ -143,8 +146,8 @@ enum Source {
     },
 }
 
-fn plan(entries: &[&Entry]) -> Vec<Mount> {
-    let existing = || entries.iter().filter_map(|entry| Some((*entry, entry.identity?.is_dir)));
+fn plan(entries: &[Entry]) -> Vec<Mount> {
+    let existing = || entries.iter().filter_map(|entry| Some((entry, entry.identity?.is_dir)));
     let mount = |(entry, is_dir): (&Entry, bool)| {
         let path = c_path(&entry.path);
         let copy = |from: &CStr, attributes| Source::Copy { from: from.into(), attributes, tree: None };

@@ -111,7 +111,13 @@ pub(super) fn judge(call: &Call, rules: &Rules) -> Result<(), Errno> {
     let is_free = |path: &Path| rules.access(path) >= Access::Write;
     let open = |flags: c_int| match locate(true)? {
         path if flags & WRITING == 0 => require(rules.access(&path) != Access::Hidden),
-        path => require(is_free(&path)),
+        path => match rules.access(&path) {
+            Access::Write => {
+                let file = path.symlink_metadata().ok().filter(|file| file.is_file());
+                require(file.is_none_or(|file| rules.check_write_links(&file).is_ok()))
+            }
+            access => require(access == Access::Read),
+        },
     };
     match action {
         Open { flags } => open(call.int(flags)),

@@ -67,9 +67,10 @@ fn in_a_worktree() {
 #[test]
 fn in_a_worktree_of_a_bare_repository() {
     with_git(|mut f| {
-        f.host("git clone -q --bare . ../bare; git -C ../bare worktree add -q ../tree");
-        f.policy.workspace = f.path("../tree");
+        f.host("git clone -q --bare . ../bare; git -C ../bare worktree add -q tree");
+        f.policy.workspace = f.path("../bare/tree");
         commits(&f);
+        f.succeeds("mkdir hooks; mv hooks config; ln -s config link");
     });
 }
 

@@ -2,9 +2,12 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::{env, fs};
+
+use strands_sandbox::Enforcement;
 
 use crate::fixture::Fixture;
 use crate::hosts::confined;
@@ -38,6 +41,13 @@ fn program() {
         }
         "unix" => relay(UnixStream::connect_addr(&unix()?)?),
         "datagram" => UnixDatagram::pair()?.0.send_to_addr(b"x", &unix()?).map(drop),
+        "device" => {
+            let (server, mut name, mut length) = (TcpListener::bind(address)?, [0u8; 16], 16);
+            let (fd, buffer) = (server.as_raw_fd(), name.as_mut_ptr().cast());
+            // SAFETY: the kernel writes at most `length` bytes to the buffer.
+            unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_BINDTODEVICE, buffer, &mut length) };
+            relay(&name[..length as usize])
+        }
         _ => unreachable!(),
     };
     std::process::exit(run().map_err(|error| writeln!(io::stderr(), "{error}")).map_or(1, |()| 0));
@@ -102,6 +112,14 @@ fn ports_on_the_host_are_reached_only_with_allow_network() {
             assert_eq!((tcp.accept().is_ok(), udp.recv(&mut [0; 8]).is_ok()), (allow_network, allow_network));
         });
     }
+}
+
+#[test]
+fn commands_have_no_interface_but_loopback() {
+    confined(|f| match f.enforcement() {
+        Enforcement::Full => assert_eq!(f.succeeds("tail -n +2 /proc/net/route"), ""),
+        _ => assert_eq!(f.succeeds(&program_in(&f)("device 127.0.0.1:0")), "lo\0"),
+    });
 }
 
 #[test]

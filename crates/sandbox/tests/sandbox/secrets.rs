@@ -55,6 +55,14 @@ fn an_env_file_in_the_workspace_is_hidden() {
 }
 
 #[test]
+fn a_store_that_is_switched_off_hides_no_device() {
+    confined(|mut f| {
+        f.policy.hidden = vec!["/dev/null".into(), "/dev/stdin".into()];
+        f.succeeds("echo x > /dev/null; cat /dev/null /dev/stdin");
+    });
+}
+
+#[test]
 fn skills_show_through_the_hidden_state_directory() {
     confined(|mut f| {
         f.policy.protected = vec![f.path("../home/.strands/sessions")];

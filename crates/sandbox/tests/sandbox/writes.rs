@@ -48,15 +48,15 @@ fn nothing_outside_is_writable_by_any_name() {
 }
 
 #[test]
-fn a_file_operation_does_not_write_through_a_hard_link_to_the_outside() {
+fn a_hard_link_does_not_lead_a_write_outside() {
     confined(|f| {
         f.host(
             "touch ../outside/file .mcp.json own; ln ../outside/file a; ln .mcp.json b; mkdir d; ln own d/c",
         );
-        f.cannot_write("a");
-        f.cannot_write("b");
-        f.write("d/c", "both").unwrap();
-        assert_eq!(f.read("own").unwrap(), "both");
+        f.is_unwritable("a");
+        f.is_unwritable("b");
+        f.write("d/c", "one ").unwrap();
+        assert_eq!(f.succeeds("echo two >> d/c; cat own; rm a"), "one two\n");
     });
 }
 
@@ -82,7 +82,10 @@ fn read_only_leaves_only_the_temporary_directory() {
         f.is_unwritable("new");
         f.fails("chmod +x file || rm file");
         assert_eq!(f.succeeds("cp file $TMPDIR; cat $TMPDIR/file"), "old\n");
-        assert_eq!(f.sandbox().confinement().unwrap(), "Writable: only $TMPDIR. No network.");
+        assert_eq!(
+            f.sandbox().confinement().unwrap(),
+            "Writable: only $TMPDIR. No network but servers you start."
+        );
     });
 }
 
