@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Measures what a long session costs: time per step as the history grows, and the time to resume a large one.
+
+The model's window is set high enough that nothing is compacted, so every request carries the whole history.
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+from agents import environment
+from scripted_model import ScriptedModel
+
+MODEL = "openai/bench"
+
+
+def strands(binary: Path, root: Path, model: ScriptedModel, *flags: str) -> float:
+    """Runs one turn of the session in `root`, and returns when it was launched."""
+    (folder := root / "home/.strands/cli").mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps({"models": {MODEL: {"contextWindow": 100_000_000}}}))
+    launched = time.perf_counter()
+    subprocess.run(
+        [binary, "--model", MODEL, "--session-id", "long", *flags, "-p", "Go on."],
+        cwd=root / "workspace",
+        env=environment(root / "home", model.url),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        check=True,
+    )
+    model.close()
+    return launched
+
+
+def long_session(binary: Path, root: Path, steps: int) -> None:
+    (root / "workspace/note.txt").write_text(" ".join(random.randbytes(4).hex() for _ in range(110)))
+    model = ScriptedModel(["cat note.txt"] * steps, ["Done."], keep_all=False)
+    strands(binary, root, model)
+    pairs = list(pairwise(model.exchanges))
+    assert len(pairs) == steps
+    print("steps        request KB   to first byte, ms   to last byte, ms")
+    tenth = steps // 10
+    for start in (0, 5 * tenth, 9 * tenth):
+        part = pairs[start : start + tenth]
+        first = statistics.median(after.began - before.answered for before, after in part) * 1000
+        last = statistics.median(after.received - before.answered for before, after in part) * 1000
+        print(f"{f'{start + 1}-{start + tenth}':12}{part[-1][1].size / 1000:11.0f}{first:20.2f}{last:19.2f}")
+
+
+def resume(binary: Path, root: Path, megabytes: int, runs: int) -> None:
+    """Grows the journal that `long_session` left by repeating its turn, then resumes it."""
+    journal = root / "workspace/.agent/sessions/long/journal.jsonl"
+    header, turn = journal.read_text().split("\n", 1)
+    copies = -(-megabytes * 1_000_000 // len(turn))
+    text = header + "\n" + "".join(turn.replace('"call_', f'"call{copy}_') for copy in range(copies))
+    waits, sent = [], 0
+    for _ in range(runs):
+        journal.write_text(text)
+        with journal.open() as written:
+            os.fsync(written)
+        model = ScriptedModel([], ["Done."])
+        launched = strands(binary, root, model)
+        waits.append((model.exchanges[0].began - launched) * 1000)
+        sent = model.exchanges[0].size
+    print(f"\nresuming {len(text) / 1e6:.0f} MB ({text.count(chr(10))} records, a request of {sent / 1e6:.0f} MB):")
+    print(f"{statistics.median(waits):.0f} ms from launch to the request's first byte")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--command", type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--megabytes", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=5)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        (Path(scratch) / "workspace").mkdir()
+        long_session(args.command, Path(scratch), args.steps)
+        resume(args.command, Path(scratch), args.megabytes, args.runs)
+
+
+if __name__ == "__main__":
+    main()
