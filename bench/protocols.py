@@ -38,7 +38,9 @@ def chat_events(call: Json | None, text: list[str], prompt_tokens: int) -> Itera
         function = {"name": call["name"], "arguments": call["arguments"]}
         yield delta({"tool_calls": [{"index": 0, "id": call["id"], "type": "function", "function": function}]})
     yield delta({}, "tool_calls" if call else "stop")
-    yield chunk(choices=[], usage={"prompt_tokens": prompt_tokens, "completion_tokens": 9, "total_tokens": prompt_tokens + 9})
+    yield chunk(
+        choices=[], usage={"prompt_tokens": prompt_tokens, "completion_tokens": 9, "total_tokens": prompt_tokens + 9}
+    )
     yield b"data: [DONE]\n\n"
 
 
@@ -65,10 +67,14 @@ def responses_events(call: Json | None, text: list[str], prompt_tokens: int) -> 
 
 def anthropic_events(call: Json | None, text: list[str], prompt_tokens: int) -> Iterator[bytes]:
     yield named("message_start", message={"id": "msg_1", "usage": {"input_tokens": prompt_tokens, "output_tokens": 1}})
-    block = {"type": "tool_use", "id": call["id"], "name": call["name"], "input": {}} if call else {"type": "text"}
+    block: Json = (
+        {"type": "tool_use", "id": call["id"], "name": call["name"], "input": {}} if call else {"type": "text"}
+    )
     yield named("content_block_start", index=0, content_block=block)
     if call:
-        yield named("content_block_delta", index=0, delta={"type": "input_json_delta", "partial_json": call["arguments"]})
+        yield named(
+            "content_block_delta", index=0, delta={"type": "input_json_delta", "partial_json": call["arguments"]}
+        )
     for piece in text:
         yield named("content_block_delta", index=0, delta={"type": "text_delta", "text": piece})
     yield named("content_block_stop", index=0)
@@ -88,7 +94,10 @@ def gemini_events(call: Json | None, text: list[str], prompt_tokens: int) -> Ite
 
 def ollama_events(call: Json | None, text: list[str], prompt_tokens: int) -> Iterator[bytes]:
     def line(message: Json, **fields: Any) -> bytes:
-        return json.dumps({"message": {"role": "assistant", "content": ""} | message, "done": False} | fields).encode() + b"\n"
+        return (
+            json.dumps({"message": {"role": "assistant", "content": ""} | message, "done": False} | fields).encode()
+            + b"\n"
+        )
 
     yield from (line({"content": piece}) for piece in text)
     if call:
@@ -99,7 +108,9 @@ def ollama_events(call: Json | None, text: list[str], prompt_tokens: int) -> Ite
 def bedrock_events(call: Json | None, text: list[str], prompt_tokens: int) -> Iterator[bytes]:
     def frame(kind: str, **fields: Any) -> bytes:
         pairs = ((b":message-type", b"event"), (b":event-type", kind.encode()))
-        headers = b"".join(bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value for name, value in pairs)
+        headers = b"".join(
+            bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value for name, value in pairs
+        )
         payload = json.dumps(fields).encode()
         prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
         message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
@@ -107,7 +118,9 @@ def bedrock_events(call: Json | None, text: list[str], prompt_tokens: int) -> It
 
     yield frame("messageStart", role="assistant")
     if call:
-        yield frame("contentBlockStart", contentBlockIndex=0, start={"toolUse": {"toolUseId": call["id"], "name": call["name"]}})
+        yield frame(
+            "contentBlockStart", contentBlockIndex=0, start={"toolUse": {"toolUseId": call["id"], "name": call["name"]}}
+        )
         yield frame("contentBlockDelta", contentBlockIndex=0, delta={"toolUse": {"input": call["arguments"]}})
     yield from (frame("contentBlockDelta", contentBlockIndex=0, delta={"text": piece}) for piece in text)
     yield frame("contentBlockStop", contentBlockIndex=0)

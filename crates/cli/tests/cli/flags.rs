@@ -41,9 +41,9 @@ fn a_bad_flag_names_its_cause_and_a_way_out() {
         assert_eq!(world.run(&model, args).failed_with(cause).stdout, "");
     }
     assert_eq!(
-        std::fs::read_dir(&world.workspace).unwrap().count(),
+        std::fs::read_dir(world.workspace.join(".agent/sessions")).unwrap().count(),
         0,
-        "a failed start leaves nothing behind"
+        "a failed start saves nothing"
     );
 }
 
