@@ -21,10 +21,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 pub(crate) fn tool_output(result: &Value) -> ToolOutput {
     let mut content: Vec<_> = items(&result["content"]).iter().map(block).collect();
     let structured = &result["structuredContent"];
-    // Servers repeat it as text for older clients. Python's SDK wraps a plain value as `{"result": value}`.
-    let wrapped = structured.as_object().is_some_and(|fields| fields.keys().eq(["result"]));
-    let repeats = |block: &ResultBlock| matches!(block, ResultBlock::Text(text) if wrapped || serde_json::from_str(text).is_ok_and(|json: Value| json == *structured));
-    if !structured.is_null() && !content.iter().any(repeats) {
+    if !structured.is_null() && !repeats(&content, structured) {
         content.push(ResultBlock::Json(structured.clone()));
     }
     let status = if result["isError"] == true { ToolStatus::Error } else { ToolStatus::Success };
@@ -58,6 +55,18 @@ pub(crate) fn describe(resource: &Value) -> String {
     let fields =
         ["uri", "uriTemplate", "name", "mimeType", "description"].map(|field| resource[field].as_str());
     fields.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(" | ")
+}
+
+/// Whether the text blocks already say all of `structured`, as servers arrange for the sake of older clients.
+fn repeats(content: &[ResultBlock], structured: &Value) -> bool {
+    let says = |value: &Value| {
+        content.iter().any(|block| {
+            matches!(block, ResultBlock::Text(text) if value == text || text.parse().is_ok_and(|json: Value| json == *value))
+        })
+    };
+    // Python's SDK wraps anything but an object as `{"result": value}`.
+    let wrapped = structured.as_object().is_some_and(|fields| fields.keys().eq(["result"]));
+    says(structured) || wrapped && says(&structured["result"])
 }
 
 fn block(block: &Value) -> ResultBlock {

@@ -69,7 +69,7 @@ impl Toolset {
         let wanted = tools.iter().map(|tool| {
             let name = match tool.server.handler.config.prefix.as_str() {
                 "" => tool.spec.name.clone(),
-                prefix => format!("{prefix}_{}", tool.spec.name),
+                prefix => format!("{}_{}", prefix.replace(|c| !is_portable(c), "_"), tool.spec.name),
             };
             if name.starts_with(|c: char| c.is_ascii_digit() || c == '-') { format!("_{name}") } else { name }
         });
@@ -150,7 +150,7 @@ impl Tool for McpTool {
 /// A name that is fine as it is keeps it, unless an earlier one is the same. Where replacing characters is
 /// not enough, a name ends in a hash of the original.
 pub(crate) fn portable_names(wanted: &[String], reserved: &[&str], also: fn(char) -> bool) -> Vec<String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-') || also(c);
+    let allowed = |c: char| is_portable(c) || also(c);
     let mut names: Vec<_> = wanted.iter().map(|name| name.replace(|c| !allowed(c), "_")).collect();
     let mut taken: HashSet<String> = reserved.iter().map(|&name| name.to_owned()).collect();
     let (intact, changed): (Vec<_>, Vec<_>) =
@@ -165,4 +165,8 @@ pub(crate) fn portable_names(wanted: &[String], reserved: &[&str], also: fn(char
         names[index] = free.expect("the candidates never run out");
     }
     names
+}
+
+fn is_portable(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }

@@ -25,8 +25,13 @@ use tokio_util::codec::FramedWrite;
 use crate::{Failure, Program};
 
 /// All that a server inherits. Any other variable may be a secret that it was not meant to see.
-const INHERITED: &[&str] =
-    &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+#[rustfmt::skip]
+const INHERITED: &[&str] = &[
+    "HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
+    // Without these, `npx` and `uvx` cannot fetch a server from behind a company's proxy.
+    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
+    "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE",
+];
 /// How long a server has to exit once its input is closed, and then again once it is sent SIGTERM.
 const INPUT_GRACE: Duration = Duration::from_millis(500);
 const TERM_GRACE: Duration = Duration::from_millis(1_500);
