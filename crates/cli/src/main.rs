@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod logging;
+mod mcp_questions;
 mod plain;
 mod print;
 mod setup;

@@ -10,25 +10,47 @@ use rustyline::error::ReadlineError;
 use rustyline::{Behavior, DefaultEditor};
 use strands_core::text::spelled_out;
 use strands_core::{Access, Approval, ApprovalRequest, Block, StopReason};
+use strands_harness::mcp::Project;
 use strands_harness::{Command, Controller, Error, Result, Setup, Update};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::console::{self, Console, output_failed};
+use crate::mcp_questions::{self, Form, TRUST_QUESTION};
 use crate::signals::{INTERRUPTED, Signals};
 
 const PROMPT: &str = "you > ";
 const QUESTION: &str = "allow? [y/N, or say why not] ";
 
 pub(crate) async fn run(setup: Setup, request: Option<String>) -> Result<ExitCode> {
-    let keyboard = Keyboard::open()?;
+    let mut keyboard = Keyboard::open()?;
     let (console, mut signals) = (Console::transcript(&setup), Signals::catch()?);
+    if let Some(project) = Project::awaiting_trust(&setup) {
+        mcp_questions::introduce(&project);
+        keyboard.ask(TRUST_QUESTION);
+        tokio::select! {
+            status = signals.next() => return Ok(status.into()),
+            line = keyboard.line() => match line {
+                Ok(line) if mcp_questions::is_yes(&line) => project.trust()?,
+                Err(ReadlineError::Interrupted) => return Ok(INTERRUPTED.into()),
+                _ => {}
+            },
+        }
+    }
     let (controller, mut updates) = tokio::select! {
         started = Controller::start(setup) => started?,
         status = signals.next() => return Ok(status.into()),
     };
     let request = request.filter(|request| !request.trim().is_empty());
-    let mut chat =
-        Chat { controller, console, keyboard, request, questions: VecDeque::new(), busy: true, exit: None };
+    let mut chat = Chat {
+        controller,
+        console,
+        keyboard,
+        request,
+        questions: VecDeque::new(),
+        forms: VecDeque::new(),
+        busy: true,
+        exit: None,
+    };
     loop {
         let shown = tokio::select! {
             biased;
@@ -60,6 +82,8 @@ struct Chat {
     /// The request from the command line, until it is sent.
     request: Option<String>,
     questions: VecDeque<(u64, Box<ApprovalRequest>)>,
+    /// Questions from MCP servers, which are asked after those.
+    forms: VecDeque<Form>,
     busy: bool,
     /// The exit status, once the session is closing.
     exit: Option<u8>,
@@ -81,7 +105,9 @@ impl Chat {
             Update::Event(event) => self.console.show(&event)?,
             Update::ApprovalRequested { id, request } => self.questions.push_back((id, request)),
             Update::ApprovalWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
+            Update::Elicitation(question) => self.forms.push_back(Form::new(question)),
             Update::TurnEnded(report) => {
+                self.forms.clear();
                 self.busy = false;
                 self.console.totals(report.spend, report.session_spend)?;
                 self.console.settle()?;
@@ -106,12 +132,16 @@ impl Chat {
         if self.keyboard.reading || self.exit.is_some() {
             return Ok(());
         }
+        self.forms.retain(Form::is_open);
         if let Some((_, request)) = self.questions.front() {
             self.console.settle()?;
             let _ = io::stderr().write_all(describe(request).as_bytes());
             // Keys typed before the question appeared are not an answer to it.
             let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
             self.keyboard.ask(QUESTION);
+        } else if let Some(form) = self.forms.front() {
+            self.console.settle()?;
+            self.keyboard.ask(form.ask());
         } else if !self.busy {
             self.keyboard.ask(PROMPT);
         }
@@ -129,6 +159,8 @@ impl Chat {
                 };
                 self.controller.send(Command::Approve { id, approval });
             }
+            (Ok(line), None) if !self.forms.is_empty() => self.forms[0].take(&line),
+            (Err(ReadlineError::Interrupted), None) if !self.forms.is_empty() => _ = self.forms.pop_front(),
             (Err(ReadlineError::Interrupted), Some(_)) => self.signal(INTERRUPTED),
             (Err(ReadlineError::Interrupted), None) => self.close(INTERRUPTED),
             (Err(ReadlineError::Eof), _) => self.close(0),

@@ -49,10 +49,12 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
     }
 
     add_builtin_tools(&mut agent, services, model_name)?;
+    services.mcp.install(&mut agent, role);
 
     agent.tools.retain(|tool| role.allows(&tool.spec().name));
     subagent::install(&mut agent, services, role);
     agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);
+    agent.system_prompt += &services.mcp.instructions(role);
 
     // Last, since it wraps the tools that are there.
     tasks.install(&mut agent, &services.setup, role);

@@ -11,6 +11,7 @@ pub mod context;
 mod controller;
 mod error;
 mod link;
+pub mod mcp;
 pub mod permissions;
 mod prompt;
 pub mod script_hooks;

@@ -16,6 +16,12 @@ impl Secrets {
         Self(values.filter(|value| value.len() >= 12).map(str::to_owned).collect())
     }
 
+    /// Also masks `values`, such as the credentials in MCP servers' settings, unless they are too short.
+    pub(crate) fn with(mut self, values: &[String]) -> Self {
+        self.0.extend(values.iter().filter(|value| value.len() >= 12).cloned());
+        self
+    }
+
     /// `text` with each secret replaced.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let found = self.0.iter().filter(|secret| text.contains(*secret));

@@ -13,7 +13,7 @@ use crate::link::Link;
 use crate::secrets::{self, Secrets};
 use crate::session::Session;
 use crate::subagent::Definitions;
-use crate::{Error, Result, Setup};
+use crate::{Error, Result, Setup, mcp};
 
 /// The parts of a session that outlive any one agent.
 pub(crate) struct Services {
@@ -30,13 +30,15 @@ pub(crate) struct Services {
     pub(crate) stash: Arc<dyn Storage>,
     pub(crate) sandbox: Arc<HostSandbox>,
     pub(crate) subagents: Definitions,
+    pub(crate) mcp: mcp::Servers,
 }
 
 impl Services {
     /// Checks `setup` and opens what it names. What has not changed since `previous` is carried over.
     pub(crate) async fn start(setup: Setup, link: Arc<Link>, previous: Option<&Self>) -> Result<Arc<Self>> {
         refuse_code(&setup)?;
-        let secrets = Arc::new(Secrets::new(&setup));
+        let mcp_plan = mcp::Plan::load(&setup)?;
+        let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
         let http = Client::new(setup.host.env.clone());
         let providers = providers(&setup, &http);
         let model_name = match (&setup.parts.model, &setup.profile.model, previous) {
@@ -69,6 +71,9 @@ impl Services {
 
         let subagents = Definitions::load(&setup, &link);
 
+        let running = previous.map(|previous| &previous.mcp);
+        let mcp = mcp::Servers::start(mcp_plan, &setup, (&http, &link, &secrets), running).await?;
+
         Ok(Arc::new(Self {
             setup,
             link,
@@ -80,11 +85,14 @@ impl Services {
             stash,
             sandbox,
             subagents,
+            mcp,
         }))
     }
 
     /// Ends what would outlive the process, or be cut off by its exit.
-    pub(crate) async fn close(&self) {}
+    pub(crate) async fn close(&self) {
+        self.mcp.close().await;
+    }
 
     /// The way to ask a person, if the front end has one.
     pub(crate) fn approver(&self) -> Option<Arc<dyn Approver>> {
@@ -186,7 +194,7 @@ fn sandbox_policy(setup: &Setup) -> Policy {
     policy.allow_network = options.allow_network;
     policy.allow_write.clone_from(&options.allow_write);
     policy.protected = setup.session_dir().into_iter().chain(setup.memory_dir()).collect();
-    policy.protected.extend(options.mcp_configs.iter().cloned());
+    policy.protected.extend(setup.mcp_files());
     policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
     policy
 }

@@ -66,6 +66,9 @@ pub struct Options {
     pub env_files: Vec<PathBuf>,
     /// Absolute paths of further MCP configuration files.
     pub mcp_configs: Vec<PathBuf>,
+    /// MCP servers that the front end supplies, by name, as a file would define them. They replace any others
+    /// of the same name, and `${NAME}` in them is only text.
+    pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// Bounds on each turn.
     pub limits: Limits,
     pub context: ContextOverrides,

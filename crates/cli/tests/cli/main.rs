@@ -1,9 +1,10 @@
 //! Runs the real `strands` against scripted model servers.
 
 mod flags;
+mod mcp;
 mod plain;
 mod print;
-mod sessions;
 mod sandbox;
+mod sessions;
 mod support;
 mod terminal;

@@ -15,6 +15,17 @@ const MAX_BYTES: u64 = 64 << 20;
 
 /// Reads a regular UTF-8 file of at most `max_bytes`, less any byte-order mark. `None` if there is no file.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
+    read_bytes(path, max_bytes)?.map(|bytes| decode(bytes, path)).transpose()
+}
+
+/// The bytes of the file at `path` as text, less any byte-order mark.
+pub(crate) fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
+    let text = String::from_utf8(bytes).map_err(|_| Error::file("read", path, "it is not valid UTF-8"))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+/// Reads a regular file of at most `max_bytes`. `None` if there is no file.
+pub(crate) fn read_bytes(path: &Path, max_bytes: u64) -> Result<Option<Vec<u8>>> {
     let read = || {
         // Without NONBLOCK, opening a FIFO would wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -26,10 +37,11 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
         if metadata.len() > max_bytes {
             return Err(io::Error::other(format!("it is larger than {} KiB", max_bytes >> 10)));
         }
-        io::read_to_string(file.take(max_bytes))
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(max_bytes).read_to_end(&mut bytes).map(|_| bytes)
     };
     match read() {
-        Ok(text) => Ok(Some(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))),
+        Ok(bytes) => Ok(Some(bytes)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(Error::file("read", path, error)),
     }

@@ -34,7 +34,7 @@ pub(super) fn update(path: &Path, keys: &[&str], change: impl FnOnce(Value) -> V
 }
 
 /// Locks the directory rather than the file, which each save replaces.
-fn lock_directory(path: &Path) -> std::io::Result<File> {
+pub(crate) fn lock_directory(path: &Path) -> std::io::Result<File> {
     let directory = path.parent().unwrap_or(path);
     create_private_dir(directory)?;
     let lock = File::open(directory)?;

@@ -13,6 +13,7 @@ mod tools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use edit::lock_directory;
 pub use overrides::ProfileDraft;
 pub use profile::{AgentConfig, MemoryConfig, Plugin, Profile, SessionConfig, Switch};
 use serde::Deserialize;

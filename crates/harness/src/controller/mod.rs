@@ -118,6 +118,12 @@ impl Live {
         if self.services.setup.profile.builtin_tools.shell.0.is_some() {
             self.services.sandbox.warm_up();
         }
+        if run.cancel.run_until_cancelled(self.services.mcp.refresh()).await == Some(true) {
+            let mut agent = checked_agent(&self.services, &self.tasks)?;
+            agent.replace_conversation(self.agent.replace_conversation(Default::default()));
+            self.agent = agent;
+            self.services.link.send(Update::ToolsChanged(self.info()));
+        }
         Ok(self.agent.invoke(input, run).await?)
     }
 
@@ -152,8 +158,12 @@ impl Live {
     }
 
     fn announce(&self) {
+        self.services.link.send(Update::Ready(self.info()));
+    }
+
+    fn info(&self) -> Box<SessionInfo> {
         let services = &self.services;
-        services.link.send(Update::Ready(Box::new(SessionInfo {
+        Box::new(SessionInfo {
             session_id: services.session.as_ref().map(|session| session.id().to_owned()),
             model: self.agent.model().id().to_owned(),
             efforts: services
@@ -161,9 +171,10 @@ impl Live {
                 .map(|model| model.efforts)
                 .unwrap_or_default(),
             tools: self.agent.tool_specs().to_vec(),
+            mcp: services.mcp.status(),
             setup: services.setup.clone(),
             spend: self.spend,
-        })));
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use strands_core::{Approval, ApprovalRequest, Block, Event, Message, Outcome, Sp
 use strands_models::Effort;
 
 use crate::background::TaskInfo;
-use crate::{Error, Result, Setup};
+use crate::{Error, Result, Setup, mcp};
 
 /// A request to a session. Those that need the agent wait, in order, for the running turn to end.
 #[derive(Debug)]
@@ -32,6 +32,8 @@ pub enum Update {
     Transcript(Vec<Arc<Message>>),
     /// At the start, and after each reconfiguration.
     Ready(Box<SessionInfo>),
+    /// An MCP server changed what it offers, and the turn that has just started has the new tools.
+    ToolsChanged(Box<SessionInfo>),
     /// The input is empty if results of background tasks started the turn.
     TurnStarted {
         input: Vec<Block>,
@@ -45,6 +47,8 @@ pub enum Update {
     ApprovalWithdrawn {
         id: u64,
     },
+    /// An MCP server asks the user something. Only with [`Options::can_ask`](crate::Options).
+    Elicitation(Arc<mcp::Elicitation>),
     /// A background task was added or changed its status.
     Task(TaskInfo),
     TurnEnded(TurnReport),
@@ -64,6 +68,7 @@ pub struct SessionInfo {
     /// The levels that the model accepts.
     pub efforts: Vec<Effort>,
     pub tools: Vec<ToolSpec>,
+    pub mcp: mcp::Status,
     /// The setup in force, to edit and send back in [`Command::Reconfigure`].
     pub setup: Setup,
     /// Everything that the session has consumed, in earlier runs too.

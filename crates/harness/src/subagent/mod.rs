@@ -66,7 +66,7 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
     let tools = own
         .chain([NAME, "web_search"].into_iter().filter(|name| role.allows(name)).map(String::from))
         .collect();
-    let mcp_servers: BTreeSet<String> = role.mcp_servers.clone().unwrap_or_default();
+    let mcp_servers = services.mcp.names(role);
 
     let mut spec = ToolSpec::of::<Input>(NAME, DESCRIPTION);
     if let Some(properties) = spec.input_schema["properties"].as_object_mut() {

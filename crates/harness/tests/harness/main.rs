@@ -3,5 +3,6 @@
 mod background;
 mod config;
 mod controller;
+mod mcp;
 mod subagent;
 mod support;

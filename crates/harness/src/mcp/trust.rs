@@ -1,0 +1,150 @@
+//! A project's MCP files can run commands, so they count only once the user has agreed to their exact bytes.
+//!
+//! Invariant: each file is read once, and the bytes that are fingerprinted are those that are shown and used.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use strands_core::BoxError;
+use strands_storage::write_private;
+
+use super::sources::{USER_FILES, servers_in};
+use crate::config::{document, lock_directory};
+use crate::{Error, Result, Setup};
+
+/// Under the workspace, from the weakest to the strongest.
+const PROJECT_FILES: [&str; 5] = [
+    ".mcp.json",
+    ".kiro/settings/mcp.json",
+    ".gemini/settings.json",
+    ".codex/config.toml",
+    ".strands/mcp.json",
+];
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const STORE_VERSION: u32 = 1;
+
+/// A workspace's own MCP files as they were at one moment.
+pub struct Project {
+    workspace: PathBuf,
+    store: PathBuf,
+    fingerprint: String,
+    pub(super) trusted: bool,
+    /// Without those that are read anyway, as the user's own or because they were named.
+    pub(super) files: Vec<ProjectFile>,
+}
+
+pub(super) struct ProjectFile {
+    pub(super) path: PathBuf,
+    pub(super) document: Result<Value>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Store {
+    version: u32,
+    /// Fingerprints by workspace.
+    workspaces: BTreeMap<String, String>,
+}
+
+impl Project {
+    /// The project, if a front end should ask about it before it starts a session.
+    pub fn awaiting_trust(setup: &Setup) -> Option<Self> {
+        setup.discovers_mcp().then(|| Self::inspect(setup)).filter(Self::needs_trust)
+    }
+
+    /// Reads the files. Nothing in them is run.
+    pub fn inspect(setup: &Setup) -> Self {
+        let (workspace, home) = (setup.host.workspace.clone(), &setup.host.home);
+        let is_read_anyway = |path: &Path| {
+            let real = path.canonicalize().ok();
+            let mut others = USER_FILES.iter().map(|name| home.join(name)).chain(setup.mcp_files());
+            real.is_some() && others.any(|other| other.canonicalize().ok() == real)
+        };
+        let (mut files, mut digests) = (Vec::new(), BTreeMap::new());
+        for path in PROJECT_FILES.map(|name| workspace.join(name)) {
+            let Some(bytes) = document::read_bytes(&path, MAX_FILE_BYTES).transpose() else { continue };
+            let document = bytes.and_then(|bytes| {
+                digests.insert(path.to_string_lossy().into_owned(), sha256_hex(&bytes));
+                document::from_text(&document::decode(bytes, &path)?, &path)
+            });
+            if !is_read_anyway(&path) {
+                files.push(ProjectFile { path, document });
+            }
+        }
+        let digests: Vec<_> =
+            digests.iter().map(|(path, digest)| json!({ "path": path, "digest": digest })).collect();
+        let key = workspace.to_string_lossy();
+        let fingerprint = sha256_hex(json!({ "workspace": key, "files": digests }).to_string().as_bytes());
+        let store = setup.host.state_dir().join("cli/trusted-workspaces.json");
+        let trusted = !files.is_empty()
+            && Store::read(&store).is_ok_and(|store| store.workspaces.get(&*key) == Some(&fingerprint));
+        Self { workspace, store, fingerprint, trusted, files }
+    }
+
+    /// Whether the files define servers that the user has not agreed to.
+    pub fn needs_trust(&self) -> bool {
+        !self.trusted && self.servers().next().is_some()
+    }
+
+    /// Each server's whole definition, under its file. The project wrote it, so escape it before display.
+    pub fn describe(&self) -> String {
+        let describe = |(path, servers): (&Path, serde_json::Map<_, _>)| {
+            let lines = servers.iter().map(|(name, server)| format!("  {}: {server}\n", json!(name)));
+            format!("{}\n{}", path.display(), lines.collect::<String>())
+        };
+        self.servers().map(describe).collect()
+    }
+
+    /// Records that the user agrees to the files as they were inspected.
+    pub fn trust(&self) -> Result<()> {
+        self.record(Some(&self.fingerprint))
+    }
+
+    /// Withdraws any agreement for this workspace.
+    pub fn revoke(&self) -> Result<()> {
+        self.record(None)
+    }
+
+    fn servers(&self) -> impl Iterator<Item = (&Path, serde_json::Map<String, Value>)> {
+        self.files.iter().filter_map(|file| {
+            let servers = servers_in(file.document.as_ref().ok()?, &file.path, &self.workspace).ok()?;
+            (!servers.is_empty()).then_some((file.path.as_path(), servers))
+        })
+    }
+
+    fn record(&self, fingerprint: Option<&str>) -> Result<()> {
+        let save = || -> Result<(), BoxError> {
+            let _lock = lock_directory(&self.store)?;
+            let (mut store, key) = (Store::read(&self.store)?, self.workspace.to_string_lossy().into_owned());
+            store.version = STORE_VERSION;
+            match fingerprint {
+                Some(fingerprint) => store.workspaces.insert(key, fingerprint.to_owned()),
+                None => store.workspaces.remove(&key),
+            };
+            Ok(write_private(&self.store, format!("{:#}\n", json!(store)).as_bytes())?)
+        };
+        save()
+            .map_err(|cause| Error::file("save", &self.store, cause).hint("check the file and its directory"))
+    }
+}
+
+impl Store {
+    /// A missing or damaged file trusts nothing.
+    fn read(path: &Path) -> Result<Self, &'static str> {
+        let document = document::read(path).ok().flatten().unwrap_or_default();
+        match document["version"].as_u64().map(|version| version.cmp(&STORE_VERSION.into())) {
+            Some(std::cmp::Ordering::Greater) => Err("a newer strands wrote it"),
+            Some(std::cmp::Ordering::Equal) => Ok(document::parse(&document).unwrap_or_default()),
+            _ => Ok(Self::default()),
+        }
+    }
+}
+
+fn sha256_hex(bytes: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, bytes)
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
