@@ -25,7 +25,7 @@ pub(super) enum Syntax {
 pub(super) struct Variables<'a> {
     env: &'a Env,
     syntax: Syntax,
-    /// The values whose fields or variables are named as credentials are.
+    /// The values whose field or variable has a name such as `Authorization` or `NOTES_TOKEN`.
     pub(super) secrets: Vec<String>,
 }
 
