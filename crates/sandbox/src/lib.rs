@@ -1,4 +1,8 @@
 //! Runs commands and file operations on the host, confined by the operating system.
+//!
+//! A [`Policy`] is worked out into rules once. File operations obey them in this process. Commands start
+//! from a launcher, a small fork of this process that confines itself once and ends them all when this
+//! process goes. `docs/security.md` says what each [`Enforcement`] guarantees.
 
 mod files;
 mod git;

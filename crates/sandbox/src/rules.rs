@@ -144,6 +144,7 @@ impl Rules {
     }
 
     /// Whether a directory or link that came or went at `path` could stand in for something protected.
+    #[cfg(target_os = "linux")]
     pub(crate) fn is_pinned(&self, path: &Path) -> bool {
         let folded = fold(path);
         self.inside_git(path).is_some() || self.layers.iter().any(|layer| contains(&folded, &layer.folded))

@@ -48,8 +48,9 @@ pub(crate) struct Jail {
 
 /// A launcher, and what its confinement was built from.
 struct Cell {
-    launcher: Arc<Launcher>,
+    /// Dropped first: whoever lets go of a namespace last waits for its teardown.
     walls: Walls,
+    launcher: Arc<Launcher>,
 }
 
 enum Walls {
