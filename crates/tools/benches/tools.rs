@@ -52,6 +52,21 @@ fn edit_crlf(bencher: Bencher, bytes: usize) {
     time(bencher, strands_tools::edit(), &source(bytes).replace('\n', "\r\n"), next_version);
 }
 
+/// An edit that fails, and so looks for the nearest match.
+#[divan::bench(args = FILE_BYTES, sample_count = 5)]
+fn edit_miss(bencher: Bencher, bytes: usize) {
+    let input = |_| json!({ "path": "f", "old_str": LINE.replace("first", "frist"), "new_str": "" });
+    time_to(ToolStatus::Error, bencher, strands_tools::edit(), &source(bytes), input);
+}
+
+/// A write that must give each line the ending that it had.
+#[divan::bench(args = FILE_BYTES, sample_count = 3)]
+fn write_crlf(bencher: Bencher, bytes: usize) {
+    let content = source(bytes);
+    let input = |round| json!({ "path": "f", "content": format!("{round}\n{content}{round}\n") });
+    time(bencher, strands_tools::write(), &content.replace('\n', "\r\n"), input);
+}
+
 #[divan::bench(args = FILE_BYTES, sample_count = 10)]
 fn shell_cat(bencher: Bencher, bytes: usize) {
     time(bencher, strands_tools::shell(None, None), &source(bytes), |_| json!({ "command": "cat f" }));
@@ -106,8 +121,18 @@ fn code(bencher: Bencher, code: &str) {
     time(bencher, strands_tools::programmatic_tool_caller(options), LINE, |_| json!({ "code": code }));
 }
 
-/// Times calls of `tool` in a workspace that holds the file `f`.
 fn time(bencher: Bencher, tool: impl Tool, file: &str, input: impl Fn(usize) -> Value) {
+    time_to(ToolStatus::Success, bencher, tool, file, input);
+}
+
+/// Times calls of `tool` that end in `status`, in a workspace that holds the file `f`.
+fn time_to(
+    status: ToolStatus,
+    bencher: Bencher,
+    tool: impl Tool,
+    file: &str,
+    input: impl Fn(usize) -> Value,
+) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let workspace = tempfile::tempdir().unwrap();
     fs::write(workspace.path().join("f"), file).unwrap();
@@ -117,7 +142,7 @@ fn time(bencher: Bencher, tool: impl Tool, file: &str, input: impl Fn(usize) -> 
     let agent = agent.sandbox(Arc::new(HostSandbox::new(policy).unwrap())).build();
     let (cx, round) = (agent.tool_context("call", &Run::default()), AtomicUsize::new(0));
     bencher.with_inputs(|| input(round.fetch_add(1, Ordering::Relaxed))).bench_local_values(|input| {
-        let output = runtime.block_on(tool.call(cx.clone(), input)).unwrap();
-        assert_eq!(output.status, ToolStatus::Success, "{:?}", output.content);
+        let output = runtime.block_on(tool.call(cx.clone(), input));
+        assert_eq!(output.as_ref().map_or(ToolStatus::Error, |output| output.status), status, "{output:?}");
     });
 }

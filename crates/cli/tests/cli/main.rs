@@ -1,5 +1,6 @@
 //! Runs the real `strands` against scripted model servers.
 
+mod code;
 mod flags;
 mod mcp;
 mod plain;
@@ -8,3 +9,4 @@ mod sandbox;
 mod sessions;
 mod support;
 mod terminal;
+mod tools;

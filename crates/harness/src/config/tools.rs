@@ -80,13 +80,20 @@ pub enum SearchChoice {
 }
 
 /// Options of `programmatic_tool_caller`.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct CodeConfig {
     #[serde(alias = "allowed_tools")]
     pub allowed_tools: Option<Vec<String>>,
+    /// Null sets no limit.
     #[serde(deserialize_with = "positive_seconds")]
     pub timeout: Option<Duration>,
+}
+
+impl Default for CodeConfig {
+    fn default() -> Self {
+        Self { allowed_tools: None, timeout: Some(Duration::from_secs(900)) }
+    }
 }
 
 /// Options of `subagent`.

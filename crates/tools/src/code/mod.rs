@@ -36,7 +36,6 @@ const DESCRIPTION: &str = "Run Python that calls your other tools, to loop or fi
     results arrive parsed; failures raise RuntimeError. Imports: asyncio (gather), json, re, math, \
     collections, itertools. No files, network, yield, match, del or inheritance.";
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(900);
 const MAX_AT_ONCE: usize = 10;
 const MAX_OUTPUT_BYTES: usize = 200_000;
 const MAX_TRACEBACK_BYTES: usize = 8_000;
@@ -46,7 +45,7 @@ const MAX_TRACEBACK_BYTES: usize = 8_000;
 pub struct CodeOptions {
     /// The tools that a script may call. `None` is all of the agent's.
     pub allowed_tools: Option<Vec<String>>,
-    /// The limit on a script's whole time, its tool calls included. `None` is 900 seconds.
+    /// The limit on a script's whole time, its tool calls included. `None` sets no limit.
     pub timeout: Option<Duration>,
     /// An executable whose `main` starts with [`run_code_worker_if_asked`], usually the running one.
     pub worker: PathBuf,
@@ -90,7 +89,7 @@ impl Builtin for Code {
             output: Capture::new(MAX_OUTPUT_BYTES),
             live: Live::default(),
         };
-        let timeout = self.0.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = self.0.timeout.unwrap_or(Duration::MAX);
         let outcome = tokio::select! {
             biased;
             () = cx.run.cancel.cancelled() => Err("Cancelled while it ran.".to_owned()),

@@ -16,6 +16,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
 const MAX_LINK_BYTES: usize = 2_048;
 const MAX_COLUMN_SPAN: usize = 16;
+/// The one mark that does not close with itself.
+const SUPERSCRIPT: &str = "^(";
 
 /// The text of a page, with absolute links. Menus go last, so that a long page starts with its content.
 pub(super) fn to_markdown(html: &str, url: &Url) -> String {
@@ -93,6 +95,7 @@ impl Kind {
             b"a" => Self::Link,
             b"b" | b"strong" => Self::Emphasis("**"),
             b"i" | b"em" => Self::Emphasis("*"),
+            b"sup" => Self::Emphasis(SUPERSCRIPT),
             b"s" | b"del" | b"strike" => Self::Emphasis("~~"),
             _ => return None,
         })
@@ -189,8 +192,12 @@ impl Converter {
             CallbackEvent::EndTag { name } => self.end_tag(name),
             CallbackEvent::String { value } if self.unseen == 0 => {
                 let text = String::from_utf8_lossy(value);
+                let in_anchor =
+                    self.open.last().is_some_and(|open| open.kind == Kind::Link && open.detail.is_empty());
                 match &mut self.code {
                     Some(code) => code.push_str(&text),
+                    // The sign that a heading shows for linking to it.
+                    None if in_anchor && matches!(&*text, "#" | "§" | "¶") => {}
                     None => self.out.prose(&text),
                 }
             }
@@ -229,7 +236,6 @@ impl Converter {
             (_, Some(_)) => {}
             (b"br", _) => self.out.hard_break(),
             (b"button" | b"input" | b"label", _) => self.out.space(),
-            (b"sup", _) => self.out.word("^"),
             (b"thead", _) => {
                 self.tables.last_mut().into_iter().for_each(|table| _ = table.grid.get_or_insert(true))
             }
@@ -344,7 +350,9 @@ impl Converter {
                 Kind::Pre => self.out.code_block(&self.code.take().unwrap_or_default(), &detail),
                 Kind::Code => self.out.inline_code(&self.code.take().unwrap_or_default()),
                 Kind::Link if !detail.is_empty() => self.out.end(start, || link_end(&self.base, &detail)),
-                Kind::Emphasis(mark) if self.count(kind) == 0 => self.out.end(start, || mark.to_owned()),
+                Kind::Emphasis(mark) if self.count(kind) == 0 => {
+                    self.out.end(start, || mark.replace(SUPERSCRIPT, ")"))
+                }
                 _ => {}
             }
             self.separate_around(kind);

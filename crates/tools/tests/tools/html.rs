@@ -16,10 +16,11 @@ async fn check(html: &str, expected: &str) {
 async fn text_keeps_its_structure() {
     check("<title>A &amp; B</title><h2>One</h2><p>a\n  b<p>c<br>d", "Title: A & B\n\n## One\n\na b\n\nc\nd")
         .await;
-    check("<p>a<b> b </b><i></i>c <del>d</del> 2<sup>8</sup>", "a **b** c ~~d~~ 2^8").await;
+    check("<p>a<b> b </b><i></i>c <del>d</del> 2<sup>n-1</sup>-1", "a **b** c ~~d~~ 2^(n-1)-1").await;
     check("<b>a <strong>b</strong> c</b>", "**a b c**").await;
     check("snake_case * 1 < 2 &lt;p&gt; &#x6f22;", "snake_case * 1 < 2 <p> 漢").await;
     check("x<blockquote><p>a</p><p>b</p></blockquote>c", "x\n\n> a\n>\n> b\n\nc").await;
+    check("<h2>Use<a href=#use>¶</a></h2>", "## Use").await;
     check("<h1></h1><ul><li></li></ul><p>a", "a").await;
 }
 
