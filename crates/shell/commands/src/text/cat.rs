@@ -1,0 +1,66 @@
+//! `cat`
+
+use strands_shell_kit::text::show;
+use strands_shell_kit::{Context, Options, Result, fail};
+
+const OPTIONS: &str = "A,show-all b,number-nonblank e E,show-ends n,number s,squeeze-blank t T,show-tabs u \
+    v,show-nonprinting";
+
+pub(crate) fn cat(cx: &mut Context) -> Result<i32> {
+    let options = Options::parse(cx.args, OPTIONS)?;
+    let any = |names: &[&str]| options.last_of(names).is_some();
+    let (ends, tabs, controls) = (any(&["A", "e", "E"]), any(&["A", "t", "T"]), any(&["A", "e", "t", "v"]));
+    let (number, number_blank, squeeze) = (any(&["b", "n"]), !any(&["b"]), any(&["s"]));
+    let (mut count, mut at_line_start, mut after_blank) = (0_u64, true, false);
+    let output = cx.out.stream().metadata();
+
+    cx.each_input(&options.operands, |cx, name, mut input| {
+        if output.zip(input.metadata()).is_some_and(|(out, it)| it.is_same_file(&out) && it.size > 0) {
+            fail!("{}: input file is output file", show(name));
+        }
+        if !(ends || tabs || controls || number || squeeze) {
+            while let Some(block) = input.block()? {
+                cx.out.write_shared(block)?;
+                cx.out.flush_unless(input.is_ready())?;
+            }
+            return Ok(());
+        }
+        while let Some(line) = input.line(b'\n')? {
+            let blank = at_line_start && line == b"\n";
+            if std::mem::replace(&mut after_blank, blank) && blank && squeeze {
+                continue;
+            }
+            if number && at_line_start && (number_blank || !blank) {
+                count += 1;
+                write!(cx.out, "{count:6}\t")?;
+            }
+            at_line_start = line.ends_with(b"\n");
+            if !(ends || tabs || controls) {
+                cx.out.write(line)?;
+                continue;
+            }
+            for (at, &byte) in line.iter().enumerate() {
+                let out = cx.out.buffer();
+                match byte {
+                    b'\n' if ends => out.extend(b"$\n"),
+                    b'\t' if tabs => out.extend(b"^I"),
+                    b'\r' if ends && line[at..] == *b"\r\n" => out.extend(b"^M"),
+                    _ if controls && !matches!(byte, b'\n' | b'\t') => push_visible(out, byte),
+                    _ => out.push(byte),
+                }
+                cx.out.settle()?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn push_visible(out: &mut Vec<u8>, byte: u8) {
+    if !byte.is_ascii() {
+        out.extend(b"M-");
+    }
+    match byte & 0x7f {
+        control @ (..b' ' | 0x7f) => out.extend([b'^', control ^ 0x40]),
+        printable => out.push(printable),
+    }
+}
