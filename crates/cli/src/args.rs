@@ -10,6 +10,7 @@ use strands_harness::permissions::PermissionMode;
 use strands_harness::{Error, Result, SandboxMode};
 
 use crate::commands::Command;
+use crate::context_args::ContextArgs;
 
 /// A coding agent for your terminal.
 #[derive(Parser)]
@@ -111,6 +112,8 @@ pub(crate) struct AgentArgs {
     /// auto, agentic or off
     #[arg(long, global = true, value_name = "MODE", help_heading = "Conversation")]
     pub(crate) context_manager: Option<String>,
+    #[command(flatten)]
+    pub(crate) context: ContextArgs,
 
     /// default, auto, plan or bypassPermissions
     #[arg(long, global = true, value_name = "MODE", value_parser = permission_mode, help_heading = "Safety")]

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod context_args;
 mod logging;
 mod mcp_questions;
 mod plain;

@@ -49,6 +49,7 @@ pub(crate) fn gather(args: &AgentArgs) -> Result<Setup> {
             output_tokens: None,
             cost: args.max_cost,
         },
+        context: args.context.overrides(),
         ..Options::default()
     };
     let profile = profile(args, &config, &host)?;

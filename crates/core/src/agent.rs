@@ -104,9 +104,7 @@ impl Agent {
     ///
     /// After a cancel, the history holds the text that had arrived and a result for every call.
     pub async fn invoke(&mut self, mut input: Vec<Block>, run: &Run) -> Result<Outcome, AgentError> {
-        for result in self.conversation.interrupted_results() {
-            self.conversation.commit(Change::ToolResult(result), run).await?;
-        }
+        self.close_interrupted_calls(run).await?;
         loop {
             let mut before = BeforeInvocation { input, cancel: None };
             fire!(self, run, before, before_invocation, &mut before);
@@ -125,6 +123,14 @@ impl Agent {
                 _ => return Ok(after.outcome),
             }
         }
+    }
+
+    /// Answers the calls that an earlier process left open, saying that they were interrupted.
+    pub async fn close_interrupted_calls(&mut self, run: &Run) -> Result<(), AgentError> {
+        for result in self.conversation.interrupted_results() {
+            self.conversation.commit(Change::ToolResult(result), run).await?;
+        }
+        Ok(())
     }
 
     /// Appends a message, less its blank text. Does nothing if that leaves it empty.

@@ -18,6 +18,8 @@ use crate::{AgentError, Block, Event, Message, RequestCache, ResultBlock, Role, 
 
 const INTERRUPTED: &str =
     "The call was interrupted before it returned. It may have had effects: check before you repeat it.";
+/// An id this short may be a counter that starts again, so it stays taken after its call has left the history.
+const MAX_COUNTER_ID_LEN: usize = "call_99".len();
 
 /// One step in the life of a conversation. This is part of the journal format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -237,6 +239,9 @@ impl Conversation {
 
     fn rewrite(&mut self, edit: impl FnOnce(&mut Vec<Arc<Message>>)) {
         edit(Arc::make_mut(&mut self.messages));
+        self.call_ids.retain(|id| id.len() <= MAX_COUNTER_ID_LEN);
+        self.call_ids
+            .extend(self.messages.iter().flat_map(|message| message.tool_uses()).map(|call| call.id.clone()));
         self.cache.clear();
         self.reported_tokens = None;
         self.unreported_tokens = self.messages.iter().map(|message| message.estimate_tokens()).sum();

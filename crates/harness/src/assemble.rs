@@ -14,7 +14,7 @@ use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
 use crate::config::SearchChoice;
 use crate::services::Services;
-use crate::{Error, Result, prompt, subagent};
+use crate::{Error, Result, context, plugins, prompt, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
@@ -55,6 +55,9 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
     subagent::install(&mut agent, services, role);
     agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);
     agent.system_prompt += &services.mcp.instructions(role);
+    plugins::install(&mut agent, services);
+    services.skills.install(&mut agent, role);
+    context::install(&mut agent, services);
 
     // Last, since it wraps the tools that are there.
     tasks.install(&mut agent, &services.setup, role);

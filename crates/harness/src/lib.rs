@@ -11,14 +11,17 @@ pub mod context;
 mod controller;
 mod error;
 mod link;
+mod markup;
 pub mod mcp;
 pub mod permissions;
+pub mod plugins;
 mod prompt;
 pub mod script_hooks;
 pub mod secrets;
 mod services;
 pub mod session;
 mod setup;
+pub mod skills;
 mod subagent;
 
 pub use controller::{Command, Controller, SessionInfo, TurnReport, Update, Updates};

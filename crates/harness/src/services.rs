@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use strands_core::{Approver, Model, Storage};
+use strands_core::{Approver, Model};
 use strands_http::Client;
 use strands_models::{Capabilities, Effort, ModelSettings, Providers};
 use strands_sandbox::{HostSandbox, Policy};
-use strands_storage::MemoryStorage;
 
 use crate::config::SearchChoice;
+use crate::context::Stash;
 use crate::link::Link;
 use crate::secrets::{self, Secrets};
 use crate::session::Session;
+use crate::skills::Skills;
 use crate::subagent::Definitions;
 use crate::{Error, Result, Setup, mcp};
 
@@ -27,7 +28,8 @@ pub(crate) struct Services {
     /// `None` if sessions are off.
     pub(crate) session: Option<Arc<Session>>,
     /// Where offloaded content is kept.
-    pub(crate) stash: Arc<dyn Storage>,
+    pub(crate) stash: Arc<Stash>,
+    pub(crate) skills: Arc<Skills>,
     pub(crate) sandbox: Arc<HostSandbox>,
     pub(crate) subagents: Definitions,
     pub(crate) mcp: mcp::Servers,
@@ -55,8 +57,8 @@ impl Services {
         let (session, stash) = match previous {
             Some(previous) => (previous.session.clone(), previous.stash.clone()),
             None => match Session::open(&setup, secrets.clone())? {
-                Some(session) => (Some(session.clone()), Arc::new(session.stash()) as Arc<dyn Storage>),
-                None => (None, Arc::new(MemoryStorage::default()) as Arc<dyn Storage>),
+                Some(session) => (Some(session.clone()), Arc::new(Stash::new(session.stash()))),
+                None => (None, Arc::new(Stash::temporary(setup.host.temp_dir.clone()))),
             },
         };
 
@@ -69,6 +71,7 @@ impl Services {
             })?),
         };
 
+        let skills = Skills::load(&setup, &http, &link, previous.map(|previous| &previous.skills)).await;
         let subagents = Definitions::load(&setup, &link);
 
         let running = previous.map(|previous| &previous.mcp);
@@ -83,6 +86,7 @@ impl Services {
             model_name,
             session,
             stash,
+            skills,
             sandbox,
             subagents,
             mcp,

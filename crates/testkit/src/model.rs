@@ -91,6 +91,11 @@ impl ScriptedModel {
     pub fn requests(&self) -> Vec<SeenRequest> {
         lock(&self.requests).clone()
     }
+
+    /// Removes and returns the requests so far.
+    pub fn take_requests(&self) -> Vec<SeenRequest> {
+        std::mem::take(&mut lock(&self.requests))
+    }
 }
 
 #[async_trait]

@@ -123,6 +123,6 @@ fn a_background_process_does_not_hold_up_the_run() {
 
 #[test]
 fn a_flood_is_cut_and_the_cut_is_stated() {
-    let results = act(&World::new(), &[], [shell("yes | head -c 50000000")]);
+    let results = act(&World::new(), &["--no-eviction"], [shell("yes | head -c 50000000")]);
     assert!(results[0].len() < 200_000 && results[0].contains("omitted"), "{}", results[0].len());
 }

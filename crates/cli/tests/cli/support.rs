@@ -139,8 +139,23 @@ pub(crate) fn reply(delta: Value, finish_reason: &str) -> Response {
     ])
 }
 
-/// The text of each message with this role in a request.
+/// The text of each message with this role in a request, less the reminders that come before a prompt.
 pub(crate) fn texts(request: &Request, role: &str) -> Vec<String> {
+    let own = |text: String| match text.rsplit_once("</system-reminder>") {
+        Some((_, prompt)) if text.starts_with("<system-reminder>") => prompt.trim_start().to_owned(),
+        _ => text,
+    };
+    whole_texts(request, role).into_iter().map(own).collect()
+}
+
+/// What the harness told the model in a request, besides the system prompt.
+pub(crate) fn reminders(request: &Request) -> Vec<String> {
+    let text = whole_texts(request, "user").concat();
+    let bodies = text.split("<system-reminder>\n").filter_map(|rest| rest.split_once("\n</system-reminder>"));
+    bodies.map(|(body, _)| body.to_owned()).collect()
+}
+
+fn whole_texts(request: &Request, role: &str) -> Vec<String> {
     let text = |content: &Value| match content {
         Value::Array(parts) => {
             parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")

@@ -14,6 +14,7 @@ use crate::link::Link;
 /// Work that needs the agent to itself.
 pub(super) enum Job {
     Turn(Vec<Block>),
+    Compact,
     Reconfigure(Box<Setup>),
 }
 
@@ -65,6 +66,7 @@ impl Inbox {
             (Command::Prompt(input) | Command::Steer(input), _) => self.jobs.push_back(Job::Turn(input)),
             (Command::Cancel, _) => _ = cancel(),
             (Command::Approve { id, approval }, _) => self.link.answer(id, approval),
+            (Command::Compact, _) => self.jobs.push_back(Job::Compact),
             (Command::Reconfigure(setup), _) => self.jobs.push_back(Job::Reconfigure(setup)),
             (Command::Close, _) => {
                 self.closing = true;

@@ -17,7 +17,7 @@ use crate::assemble::{Role, assemble};
 use crate::background::Tasks;
 use crate::link::Link;
 use crate::services::Services;
-use crate::{Error, Result, Setup};
+use crate::{Error, Result, Setup, context};
 
 /// A handle on a running session. Dropping the last clone closes the session.
 #[derive(Debug, Clone)]
@@ -78,6 +78,9 @@ impl Live {
             };
             match job {
                 Some(Job::Turn(input)) => may_continue = self.turn(input, &mut inbox).await,
+                Some(Job::Compact) => {
+                    link.send(self.compact(&mut inbox).await.map_or_else(Update::Failed, Update::Compacted));
+                }
                 Some(Job::Reconfigure(setup)) => {
                     self.reconfigure(*setup).await.unwrap_or_else(|error| link.send(Update::Failed(error)));
                 }
@@ -127,6 +130,18 @@ impl Live {
         Ok(self.agent.invoke(input, run).await?)
     }
 
+    async fn compact(&mut self, inbox: &mut Inbox) -> Result<context::Compaction> {
+        let run = self.new_run();
+        let compaction = inbox.attend(&run, context::compact(&mut self.agent, &self.services, &run)).await;
+        self.spend += run.spend();
+        if let Some(session) = self.services.session.as_ref().filter(|_| {
+            run.spend() != Spend::default() || compaction.as_ref().is_ok_and(|done| done.messages > 0)
+        }) {
+            session.end_turn(None, run.spend()).map_err(AgentError::Record)?;
+        }
+        compaction
+    }
+
     fn new_run(&self) -> Run {
         let (setup, link) = (&self.services.setup, self.services.link.clone());
         let mut run =
@@ -172,6 +187,7 @@ impl Live {
                 .unwrap_or_default(),
             tools: self.agent.tool_specs().to_vec(),
             mcp: services.mcp.status(),
+            skills: services.skills.list(),
             setup: services.setup.clone(),
             spend: self.spend,
         })

@@ -6,6 +6,8 @@ use strands_core::{Approval, ApprovalRequest, Block, Event, Message, Outcome, Sp
 use strands_models::Effort;
 
 use crate::background::TaskInfo;
+use crate::context::Compaction;
+use crate::skills::SkillInfo;
 use crate::{Error, Result, Setup, mcp};
 
 /// A request to a session. Those that need the agent wait, in order, for the running turn to end.
@@ -19,6 +21,9 @@ pub enum Command {
     Cancel,
     /// Answers an [`Update::ApprovalRequested`].
     Approve { id: u64, approval: Approval },
+    /// Summarizes the older messages now. Ends with [`Update::Compacted`] or, after a cancel too,
+    /// [`Update::Failed`].
+    Compact,
     /// Rebuilds the agent and keeps the conversation. If that fails, the old agent stays.
     Reconfigure(Box<Setup>),
     /// Stops everything, saves, and ends with [`Update::Closed`].
@@ -52,6 +57,7 @@ pub enum Update {
     /// A background task was added or changed its status.
     Task(TaskInfo),
     TurnEnded(TurnReport),
+    Compacted(Compaction),
     /// A command other than a prompt failed and changed nothing.
     Failed(Error),
     /// The last update. The session is saved and free for another process.
@@ -69,6 +75,8 @@ pub struct SessionInfo {
     pub efforts: Vec<Effort>,
     pub tools: Vec<ToolSpec>,
     pub mcp: mcp::Status,
+    /// Sorted by name. A prompt that starts with `/name` or `$name` uses one.
+    pub skills: Vec<SkillInfo>,
     /// The setup in force, to edit and send back in [`Command::Reconfigure`].
     pub setup: Setup,
     /// Everything that the session has consumed, in earlier runs too.

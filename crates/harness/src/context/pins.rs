@@ -1,0 +1,56 @@
+//! Messages that no compaction removes.
+//!
+//! A pin names a message by its content and lives in the conversation's state. So it holds when messages
+//! move, and is resumed and rewound with them.
+
+use std::collections::BTreeSet;
+
+use ring::digest::{SHA256, digest};
+use serde::Deserialize;
+use serde_json::json;
+use strands_core::{Message, State};
+
+use crate::secrets::Secrets;
+
+const STATE_KEY: &str = "strands.pinnedMessages";
+
+pub(super) struct Pins<'a> {
+    names: BTreeSet<String>,
+    secrets: &'a Secrets,
+}
+
+impl<'a> Pins<'a> {
+    pub(super) fn load(state: &State, secrets: &'a Secrets) -> Self {
+        Self { names: BTreeSet::deserialize(state.get(STATE_KEY)).unwrap_or_default(), secrets }
+    }
+
+    pub(super) fn save(&self, state: &State) {
+        state.set(STATE_KEY, json!(self.names));
+    }
+
+    pub(super) fn holds(&self, message: &Message) -> bool {
+        !self.names.is_empty() && self.name(message).is_some_and(|name| self.names.contains(&name))
+    }
+
+    pub(super) fn set(&mut self, message: &Message, pinned: bool) {
+        if let Some(name) = self.name(message) {
+            if pinned {
+                self.names.insert(name)
+            } else {
+                self.names.remove(&name)
+            };
+        }
+    }
+
+    /// Calls and their results share a name. The harness's own notes have none.
+    fn name(&self, message: &Message) -> Option<String> {
+        let calls = message.tool_uses().map(|call| &call.id);
+        if let Some(id) = calls.chain(message.tool_results().map(|result| &result.id)).next() {
+            return Some(id.clone());
+        }
+        let text = Some(message.text()).filter(|text| !text.is_empty())?;
+        // Masked, because that is the text that comes back from the journal.
+        let hash = digest(&SHA256, self.secrets.mask(&text).as_bytes());
+        Some(hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+}

@@ -1,0 +1,23 @@
+//! The built-in plugins. What they tell the model stays in the history, so they say each thing once, and
+//! again only if it changed or a compaction removed it.
+
+pub(crate) mod environment;
+pub mod todos;
+
+use std::sync::Arc;
+
+use strands_core::AgentBuilder;
+
+use crate::config::Plugin;
+use crate::services::Services;
+
+pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>) {
+    for plugin in &services.setup.profile.builtin_plugins {
+        match plugin {
+            Plugin::Todos => agent.tools.push(Arc::new(todos::todo_write())),
+            Plugin::Environment => {
+                agent.hooks.push(Arc::new(environment::Environment::new(services.clone())))
+            }
+        }
+    }
+}
