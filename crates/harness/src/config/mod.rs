@@ -18,7 +18,9 @@ pub use overrides::ProfileDraft;
 pub use profile::{AgentConfig, MemoryConfig, Plugin, Profile, SessionConfig, Switch};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-pub use settings::{ColorMode, Settings, ToolOutputStyle, TranscriptSpacing};
+pub use settings::{
+    ColorMode, ColorRole, CustomTheme, Rgb, Settings, ThemeName, ToolOutputStyle, TranscriptSpacing,
+};
 use strands_models::{ModelFacts, PROVIDERS};
 pub use tools::{BuiltinTools, CodeConfig, SearchChoice};
 

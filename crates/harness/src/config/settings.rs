@@ -1,21 +1,32 @@
 //! The `settings` key: preferences that are not part of the portable profile.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 /// Presentation and discovery.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct Settings {
     pub transcript_spacing: TranscriptSpacing,
     pub tool_output: ToolOutputStyle,
     pub color_mode: ColorMode,
+    #[serde(rename = "frogTheme")]
+    pub theme: ThemeName,
+    pub custom_theme: CustomTheme,
+    /// Whether the chat writes into the terminal's own scrollback instead of taking the whole screen.
+    pub native_scrollback: bool,
+    pub animations: bool,
     pub show_reasoning: bool,
+    /// Whether agents get the `message_agent` tool.
+    pub agent_messaging: bool,
     pub mcp_discovery: bool,
     pub skill_discovery: bool,
 }
 
 /// Whether blank lines separate the entries of a transcript.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TranscriptSpacing {
     Comfortable,
@@ -23,7 +34,7 @@ pub enum TranscriptSpacing {
 }
 
 /// How much of a tool's result is shown.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolOutputStyle {
     Compact,
@@ -32,12 +43,95 @@ pub enum ToolOutputStyle {
 }
 
 /// The background that colours are chosen for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ColorMode {
     Auto,
     Light,
     Dark,
+}
+
+/// A set of colours. The stored names are upstream's, and one that is unknown means Classic.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ThemeName {
+    Minimal,
+    Homeland,
+    Merlin,
+    Kikker,
+    #[serde(rename = "circuit", alias = "cyborg")]
+    Cyborg,
+    Spectre,
+    Solar,
+    Custom,
+    #[default]
+    #[serde(rename = "green", other)]
+    Classic,
+}
+
+/// The user's own colours, over those of a named theme.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, expecting = "an object")]
+pub struct CustomTheme {
+    pub base: ThemeName,
+    pub light: BTreeMap<ColorRole, Rgb>,
+    pub dark: BTreeMap<ColorRole, Rgb>,
+}
+
+/// What a colour of a theme is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ColorRole {
+    Background,
+    Foreground,
+    Muted,
+    Surface,
+    Panel,
+    Selection,
+    Border,
+    Accent,
+    Hover,
+    Success,
+    Warning,
+    Error,
+    /// The artwork.
+    Frog,
+}
+
+/// A colour, written `#RRGGBB`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Rgb(pub [u8; 3]);
+
+impl TryFrom<String> for Rgb {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_hex = |digits: &&str| digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let digits = text.trim().strip_prefix('#').filter(is_hex);
+        let value = digits.and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        value.map(Self::from).ok_or_else(|| format!("`{text}` is not a colour of the form #RRGGBB"))
+    }
+}
+
+impl From<u32> for Rgb {
+    fn from(value: u32) -> Self {
+        let [_, channels @ ..] = value.to_be_bytes();
+        Self(channels)
+    }
+}
+
+impl From<Rgb> for String {
+    fn from(color: Rgb) -> Self {
+        color.to_string()
+    }
+}
+
+impl fmt::Display for Rgb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [red, green, blue] = self.0;
+        write!(f, "#{red:02X}{green:02X}{blue:02X}")
+    }
 }
 
 impl Default for Settings {
@@ -46,7 +140,12 @@ impl Default for Settings {
             transcript_spacing: TranscriptSpacing::Comfortable,
             tool_output: ToolOutputStyle::Compact,
             color_mode: ColorMode::Auto,
+            theme: ThemeName::default(),
+            custom_theme: CustomTheme::default(),
+            native_scrollback: false,
+            animations: true,
             show_reasoning: true,
+            agent_messaging: true,
             mcp_discovery: false,
             skill_discovery: false,
         }
