@@ -11,6 +11,7 @@ use rustyline::{Behavior, DefaultEditor};
 use strands_core::text::spelled_out;
 use strands_core::{Access, Approval, ApprovalRequest, Block, StopReason};
 use strands_harness::mcp::Project;
+use strands_harness::permissions::Suggestions;
 use strands_harness::{Command, Controller, Error, Result, Setup, Update};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -48,6 +49,7 @@ pub(crate) async fn run(setup: Setup, request: Option<String>) -> Result<ExitCod
         request,
         questions: VecDeque::new(),
         forms: VecDeque::new(),
+        granting: false,
         busy: true,
         exit: None,
     };
@@ -81,12 +83,20 @@ struct Chat {
     keyboard: Keyboard,
     /// The request from the command line, until it is sent.
     request: Option<String>,
-    questions: VecDeque<(u64, Box<ApprovalRequest>)>,
+    questions: VecDeque<Question>,
     /// Questions from MCP servers, which are asked after those.
     forms: VecDeque<Form>,
+    /// Whether a grant is on its way, which may settle the questions that wait.
+    granting: bool,
     busy: bool,
     /// The exit status, once the session is closing.
     exit: Option<u8>,
+}
+
+struct Question {
+    id: u64,
+    request: Box<ApprovalRequest>,
+    suggestions: Suggestions,
 }
 
 impl Chat {
@@ -103,9 +113,12 @@ impl Chat {
                 }
             }
             Update::Event(event) => self.console.show(&event)?,
-            Update::ApprovalRequested { id, request } => self.questions.push_back((id, request)),
-            Update::ApprovalWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
             Update::Elicitation(question) => self.forms.push_back(Form::new(question)),
+            Update::ApprovalRequested { id, request, suggestions } => {
+                self.questions.push_back(Question { id, request, suggestions })
+            }
+            Update::ApprovalWithdrawn { id } => self.questions.retain(|question| question.id != id),
+            Update::Granted(_) => self.granting = false,
             Update::TurnEnded(report) => {
                 self.forms.clear();
                 self.busy = false;
@@ -129,13 +142,13 @@ impl Chat {
     /// Flushes, and asks for a line if one is due.
     fn next_input(&mut self) -> io::Result<()> {
         self.console.flush()?;
-        if self.keyboard.reading || self.exit.is_some() {
+        if self.keyboard.reading || self.granting || self.exit.is_some() {
             return Ok(());
         }
         self.forms.retain(Form::is_open);
-        if let Some((_, request)) = self.questions.front() {
+        if let Some(question) = self.questions.front() {
             self.console.settle()?;
-            let _ = io::stderr().write_all(describe(request).as_bytes());
+            let _ = io::stderr().write_all(question.describe().as_bytes());
             // Keys typed before the question appeared are not an answer to it.
             let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
             self.keyboard.ask(QUESTION);
@@ -149,15 +162,12 @@ impl Chat {
     }
 
     fn take(&mut self, line: Result<String, ReadlineError>) -> io::Result<()> {
-        let is = |line: &str, words: &[&str]| words.iter().any(|word| line.trim().eq_ignore_ascii_case(word));
         match (line, self.questions.pop_front()) {
-            (Ok(line), Some((id, _))) => {
-                let approval = match &line {
-                    line if is(line, &["y", "yes"]) => Approval::Allow,
-                    line if is(line, &["", "n", "no"]) => Approval::Deny("the user declined".into()),
-                    reason => Approval::Deny(format!("the user declined: {}", reason.trim())),
-                };
-                self.controller.send(Command::Approve { id, approval });
+            (Ok(line), Some(question)) => {
+                let (grant, approval) = question.answer(&line);
+                self.granting = grant.is_some();
+                let commands = grant.into_iter().chain([Command::Approve { id: question.id, approval }]);
+                commands.for_each(|command| self.controller.send(command));
             }
             (Ok(line), None) if !self.forms.is_empty() => self.forms[0].take(&line),
             (Err(ReadlineError::Interrupted), None) if !self.forms.is_empty() => _ = self.forms.pop_front(),
@@ -200,19 +210,43 @@ impl Chat {
     }
 }
 
-/// The whole of what would run, with nothing hidden.
-fn describe(request: &ApprovalRequest) -> String {
-    let what = match &request.access {
-        Access::Command { script, unconfined: true } => format!("{script}\n(outside the sandbox)"),
-        Access::Command { script, .. } => script.clone(),
-        _ => format!("{:#}", request.call.input),
-    };
-    let reasons: String = request.reasons.iter().map(|(_, reason)| format!("{reason}\n")).collect();
-    spelled_out(&format!(
-        "{} needs your approval: {reasons}  {}\n",
-        request.call.name,
-        what.replace('\n', "\n  ")
-    ))
+impl Question {
+    /// The whole of what would run, with nothing hidden, and the answers that last.
+    fn describe(&self) -> String {
+        let Self { request, suggestions, .. } = self;
+        let what = match &request.access {
+            Access::Command { script, unconfined: true } => format!("{script}\n(outside the sandbox)"),
+            Access::Command { script, .. } => script.clone(),
+            _ => format!("{:#}", request.call.input),
+        };
+        let reasons: String = request.reasons.iter().map(|(_, reason)| format!("{reason}\n")).collect();
+        let mut text =
+            format!("{} needs your approval: {reasons}  {}\n", request.call.name, what.replace('\n', "\n  "));
+        for (rules, key) in suggestions.always.iter().zip(1..) {
+            text += &format!("{key}: always allow {}\n", rules.join(", ").replace('\n', "\n  "));
+        }
+        if suggestions.stop_asking {
+            text += "a: stop asking for this run\n";
+        }
+        spelled_out(&text)
+    }
+
+    /// What a typed line grants beyond this call, and what it says of this call.
+    fn answer(&self, line: &str) -> (Option<Command>, Approval) {
+        let Suggestions { always, stop_asking } = &self.suggestions;
+        let key = if is(line, &["always"]) { Some(1) } else { line.trim().parse::<usize>().ok() };
+        match key.and_then(|key| always.get(key.checked_sub(1)?)) {
+            Some(rules) => (Some(Command::AlwaysAllow(rules.clone())), Approval::Allow),
+            None if *stop_asking && is(line, &["a"]) => (Some(Command::StopAsking(true)), Approval::Allow),
+            None if is(line, &["y", "yes", "true"]) => (None, Approval::Allow),
+            None if is(line, &["", "n", "no"]) => (None, Approval::Deny("the user declined".into())),
+            None => (None, Approval::Deny(format!("the user declined: {}", line.trim()))),
+        }
+    }
+}
+
+fn is(line: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| line.trim().eq_ignore_ascii_case(word))
 }
 
 /// A line editor on a thread of its own, which reads only when asked.

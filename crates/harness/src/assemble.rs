@@ -14,7 +14,7 @@ use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
 use crate::config::SearchChoice;
 use crate::services::Services;
-use crate::{Error, Result, context, plugins, prompt, subagent};
+use crate::{Error, Result, context, plugins, prompt, script_hooks, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
@@ -47,6 +47,9 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
     if let Some(count) = config.max_parallel_tools {
         agent.max_parallel_tools = count.get() as usize;
     }
+
+    services.gate.install(&mut agent);
+    script_hooks::install(&mut agent, services, role);
 
     add_builtin_tools(&mut agent, services, model_name)?;
     services.mcp.install(&mut agent, role);

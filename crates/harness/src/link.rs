@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use strands_core::{Approval, ApprovalRequest, Approver, Event, async_trait, lock};
+use strands_core::{Approval, ApprovalRequest, Event, lock};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Update;
+use crate::permissions::Suggestions;
 
 /// Sends updates, and holds the questions that wait for a person.
 pub(crate) struct Link {
@@ -39,21 +40,19 @@ impl Link {
             let _ = question.send(approval);
         }
     }
-}
 
-#[async_trait]
-impl Approver for Link {
-    async fn approve(&self, request: ApprovalRequest) -> Approval {
+    /// Waits for a person's answer. Dropping the future withdraws the question.
+    pub(crate) async fn ask(&self, request: ApprovalRequest, suggestions: Suggestions) -> Approval {
         let id = self.next_question.fetch_add(1, Ordering::Relaxed);
         let (sender, answer) = oneshot::channel();
         lock(&self.questions).insert(id, sender);
         let _question = OpenQuestion { link: self, id };
-        self.send(Update::ApprovalRequested { id, request: Box::new(request) });
+        self.send(Update::ApprovalRequested { id, request: Box::new(request), suggestions });
         answer.await.unwrap_or_else(|_| Approval::Deny("nobody answered".into()))
     }
 }
 
-/// Withdraws a question whose call was cancelled.
+/// Withdraws a question that needs no answer any more.
 struct OpenQuestion<'a> {
     link: &'a Link,
     id: u64,

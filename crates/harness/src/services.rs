@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use strands_core::{Approver, Model};
+use strands_core::Model;
 use strands_http::Client;
 use strands_models::{Capabilities, Effort, ModelSettings, Providers};
 use strands_sandbox::{HostSandbox, Policy};
@@ -10,6 +10,7 @@ use strands_sandbox::{HostSandbox, Policy};
 use crate::config::SearchChoice;
 use crate::context::Stash;
 use crate::link::Link;
+use crate::permissions::{self, Gate};
 use crate::secrets::{self, Secrets};
 use crate::session::Session;
 use crate::skills::Skills;
@@ -31,6 +32,7 @@ pub(crate) struct Services {
     pub(crate) stash: Arc<Stash>,
     pub(crate) skills: Arc<Skills>,
     pub(crate) sandbox: Arc<HostSandbox>,
+    pub(crate) gate: Gate,
     pub(crate) subagents: Definitions,
     pub(crate) mcp: mcp::Servers,
 }
@@ -71,6 +73,7 @@ impl Services {
             })?),
         };
 
+        let gate = Gate::new(&setup, sandbox.clone(), &link, previous.map(|previous| &previous.gate))?;
         let skills = Skills::load(&setup, &http, &link, previous.map(|previous| &previous.skills)).await;
         let subagents = Definitions::load(&setup, &link);
 
@@ -88,6 +91,7 @@ impl Services {
             stash,
             skills,
             sandbox,
+            gate,
             subagents,
             mcp,
         }))
@@ -96,11 +100,6 @@ impl Services {
     /// Ends what would outlive the process, or be cut off by its exit.
     pub(crate) async fn close(&self) {
         self.mcp.close().await;
-    }
-
-    /// The way to ask a person, if the front end has one.
-    pub(crate) fn approver(&self) -> Option<Arc<dyn Approver>> {
-        self.setup.options.can_ask.then(|| self.link.clone() as Arc<dyn Approver>)
     }
 
     /// What the model called `name` can do.
@@ -126,7 +125,7 @@ impl Services {
                 ));
             }
             SearchChoice::Native | SearchChoice::NativeIfAvailable => {
-                may_search && capabilities.native_search
+                may_search && self.gate.permits_native_search && capabilities.native_search
             }
             SearchChoice::Exa | SearchChoice::Tavily | SearchChoice::Off => false,
         };
@@ -199,6 +198,7 @@ fn sandbox_policy(setup: &Setup) -> Policy {
     policy.allow_write.clone_from(&options.allow_write);
     policy.protected = setup.session_dir().into_iter().chain(setup.memory_dir()).collect();
     policy.protected.extend(setup.mcp_files());
+    policy.protected.extend(permissions::policy_file(setup));
     policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
     policy
 }

@@ -8,7 +8,7 @@ use std::thread;
 use async_trait::async_trait;
 use strands_core::sandbox::{Command, Exit, OpenFile, OutputSink, Sandbox};
 
-use crate::launcher::Launcher;
+use crate::launcher::{Feed, Launcher};
 use crate::os::Jail;
 use crate::policy::{Enforcement, Mode, Policy};
 use crate::rules::{Access, Rules};
@@ -67,6 +67,24 @@ impl HostSandbox {
         self.with_jail(|jail| Ok(jail.enforcement())).await.unwrap_or(Enforcement::None)
     }
 
+    /// As [`Sandbox::execute`], with input and more variables.
+    pub async fn execute_fed(
+        &self,
+        command: Command<'_>,
+        feed: Feed,
+        sink: OutputSink<'_>,
+    ) -> io::Result<Exit> {
+        self.launcher(&command).await?.run(&command, Some(feed), sink).await
+    }
+
+    async fn launcher(&self, command: &Command<'_>) -> io::Result<Arc<Launcher>> {
+        if self.scope.policy.mode == Mode::Off || command.unconfined {
+            self.scope.unconfined_launcher()
+        } else {
+            self.with_jail(Jail::launcher).await
+        }
+    }
+
     async fn with_jail<T>(&self, action: impl FnOnce(&mut Jail) -> io::Result<T>) -> io::Result<T> {
         self.warm_up();
         match self.jail.lock().await.get_or_insert_with(|| self.scope.start_jail()) {
@@ -100,12 +118,7 @@ impl Sandbox for HostSandbox {
     }
 
     async fn execute(&self, command: Command<'_>, sink: OutputSink<'_>) -> io::Result<Exit> {
-        let launcher = if self.scope.policy.mode == Mode::Off || command.unconfined {
-            self.scope.unconfined_launcher()?
-        } else {
-            self.with_jail(Jail::launcher).await?
-        };
-        launcher.run(&command, sink).await
+        self.launcher(&command).await?.run(&command, None, sink).await
     }
 
     async fn open(&self, path: &Path) -> io::Result<OpenFile> {

@@ -18,10 +18,19 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::policy::Policy;
-use crate::spawner::{self, Files, MAX_SCRIPT, RUN, SIGNAL, Spawner};
+use crate::spawner::{self, FEED, Files, MAX_SCRIPT, MAX_VARIABLES, RUN, SIGNAL, Spawner};
 
 /// How long a process group has to end after each signal.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// What a command is given besides its script. None of it is ever read as shell syntax.
+#[derive(Debug, Clone)]
+pub struct Feed {
+    /// Its standard input.
+    pub input: Vec<u8>,
+    /// Added to its environment.
+    pub variables: Vec<(String, String)>,
+}
 
 /// A running launcher. Dropping it ends every process that it started, without waiting for them.
 pub(crate) struct Launcher {
@@ -66,8 +75,13 @@ impl Launcher {
     }
 
     /// Runs a command to its end.
-    pub(crate) async fn run(&self, command: &Command<'_>, sink: OutputSink<'_>) -> io::Result<Exit> {
-        let mut job = self.spawn(command.script)?;
+    pub(crate) async fn run(
+        &self,
+        command: &Command<'_>,
+        feed: Option<Feed>,
+        sink: OutputSink<'_>,
+    ) -> io::Result<Exit> {
+        let mut job = self.spawn(command.script, feed)?;
         let exit = tokio::select! {
             biased;
             () = command.cancel.cancelled() => Exit::Cancelled,
@@ -96,7 +110,7 @@ impl Launcher {
         Ok(exit)
     }
 
-    fn spawn(&self, script: &str) -> io::Result<Job<'_>> {
+    fn spawn(&self, script: &str, feed: Option<Feed>) -> io::Result<Job<'_>> {
         let invalid = |message: String| Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         if script.len() > MAX_SCRIPT {
             return invalid(format!(
@@ -106,10 +120,15 @@ impl Launcher {
         if script.contains('\0') {
             return invalid("the command contains a NUL byte".into());
         }
+        let feed = feed.map(Feed::open).transpose()?;
         let (stdout, stderr, status) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let number = self.next_job.fetch_add(1, Ordering::Relaxed);
         {
             let mut control = self.control.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some((stdin, variables)) = &feed {
+                spawner::send(&control, [FEED, number, variables.len() as u32], [stdin.as_fd()])?;
+                control.write_all(variables.as_bytes())?;
+            }
             let files = [&stdout.1, &stderr.1, &status.1].map(AsFd::as_fd);
             spawner::send(&control, [RUN, number, script.len() as u32], files)?;
             control.write_all(script.as_bytes())?;
@@ -123,6 +142,25 @@ impl Launcher {
             status: receiver(status.0)?,
             finished: false,
         })
+    }
+}
+
+impl Feed {
+    /// A pipe that yields the input, and the variables as the launcher reads them.
+    fn open(self) -> io::Result<(PipeReader, String)> {
+        let variables: String =
+            self.variables.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
+        let count = self.variables.len();
+        if count > MAX_VARIABLES || variables.len() > MAX_SCRIPT || variables.matches('\0').count() > count {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "its variables are too large, or hold a NUL byte",
+            ));
+        }
+        let (reader, mut writer) = io::pipe()?;
+        // The write ends, at the latest, when the last process that could read it does.
+        thread::Builder::new().spawn(move || writer.write_all(&self.input))?;
+        Ok((reader, variables))
     }
 }
 

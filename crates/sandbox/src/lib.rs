@@ -20,4 +20,5 @@ mod spawner;
 mod temp;
 
 pub use host::HostSandbox;
+pub use launcher::Feed;
 pub use policy::{Enforcement, Mode, Policy, UnknownMode};

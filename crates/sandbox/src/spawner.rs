@@ -26,6 +26,8 @@ use crate::policy::Policy;
 
 /// The longest command. Linux passes no longer argument to a program.
 pub(crate) const MAX_SCRIPT: usize = 128 * 1024 - 1;
+/// The most variables that one command can add. Together they can be as long as a script.
+pub(crate) const MAX_VARIABLES: usize = 16;
 /// The most process groups alive at once.
 const MAX_JOBS: usize = 512;
 
@@ -37,6 +39,9 @@ pub(crate) const READY: u32 = 0;
 pub(crate) const RUN: u32 = 1;
 /// Sends the signal in the value to a job.
 pub(crate) const SIGNAL: u32 = 2;
+/// Gives the next job more than usual. The file is its standard input; the value is the length of the
+/// variables that follow, each ended by a NUL.
+pub(crate) const FEED: u32 = 3;
 
 /// A kind, a job number and a value.
 pub(crate) type Message = [u32; 3];
@@ -53,6 +58,8 @@ pub(crate) struct Spawner {
     workspace: CString,
     /// The last argument.
     script: Vec<u8>,
+    /// What the spare places at the end of `envp` point to.
+    variables: Vec<u8>,
     jobs: Vec<Job>,
 }
 
@@ -72,7 +79,7 @@ impl Spawner {
         let mut script = vec![0u8; MAX_SCRIPT + 1];
         let pointer = |text: &CString| text.as_ptr().cast_mut();
         let argv = args.iter().map(pointer).chain([script.as_mut_ptr().cast(), ptr::null_mut()]).collect();
-        let envp = env.iter().map(pointer).chain([ptr::null_mut()]).collect();
+        let envp = env.iter().map(pointer).chain([ptr::null_mut(); MAX_VARIABLES + 1]).collect();
         let workspace = CString::new(policy.workspace.as_os_str().as_bytes())?;
         // SAFETY: `posix_spawnattr_init` initialises the zeroed value before the other calls use it.
         let attributes = unsafe {
@@ -85,8 +92,8 @@ impl Spawner {
             libc::posix_spawnattr_setflags(&mut attributes, flags as _);
             attributes
         };
-        let jobs = Vec::with_capacity(MAX_JOBS);
-        Ok(Self { _strings: [args, env], argv, envp, attributes, workspace, script, jobs })
+        let (variables, jobs) = (vec![0u8; MAX_SCRIPT + 1], Vec::with_capacity(MAX_JOBS));
+        Ok(Self { _strings: [args, env], argv, envp, attributes, workspace, script, variables, jobs })
     }
 
     /// Becomes the launcher. `confine` runs first, and the files that it returns go to the agent.
@@ -117,6 +124,7 @@ impl Spawner {
 
     /// Answers requests until the agent closes its end.
     fn serve(&mut self, mut control: &UnixStream) -> io::Result<()> {
+        let mut stdin = None;
         loop {
             if !wait_for_request(control) {
                 self.reap();
@@ -128,10 +136,17 @@ impl Spawner {
                     control.read_exact(&mut self.script[..length])?;
                     self.script[length] = 0;
                     let mut status = File::from(status);
-                    match self.spawn(stdout, stderr) {
+                    match self.spawn(stdin.take(), stdout, stderr) {
                         Ok(group) => self.jobs.push(Job { number, group, status }),
                         Err(error) => drop(status.write(&(-error.raw_os_error()).to_ne_bytes())),
                     }
+                    self.add_variables(0);
+                }
+                ([FEED, _, length], [input, ..]) => {
+                    let length = MAX_SCRIPT.min(length as usize);
+                    control.read_exact(&mut self.variables[..length])?;
+                    self.add_variables(length);
+                    stdin = input;
                 }
                 ([SIGNAL, number, signal], _) => {
                     let job = self.jobs.iter().find(|job| job.number == number);
@@ -145,18 +160,31 @@ impl Spawner {
         }
     }
 
-    fn spawn(&mut self, stdout: OwnedFd, stderr: OwnedFd) -> Result<Pid, Errno> {
+    /// Points the spare places of `envp` at the first `length` bytes of `variables`, and clears the rest.
+    fn add_variables(&mut self, length: usize) {
+        let mut variables = self.variables[..length].split_inclusive_mut(|&byte| byte == 0);
+        let last = self.envp.len() - 1;
+        for place in &mut self.envp[last - MAX_VARIABLES..last] {
+            *place = variables.next().map_or(ptr::null_mut(), |variable| variable.as_mut_ptr().cast());
+        }
+    }
+
+    fn spawn(&mut self, stdin: Option<OwnedFd>, stdout: OwnedFd, stderr: OwnedFd) -> Result<Pid, Errno> {
         if self.jobs.len() == MAX_JOBS {
             return Err(Errno::AGAIN);
         }
         // By name each time: the directory may have been replaced or mounted over.
         rustix::process::chdir(&*self.workspace)?;
         set_output(stdout.as_fd(), stderr.as_fd())?;
+        stdin.iter().try_for_each(rustix::stdio::dup2_stdin)?;
         let mut pid = 0;
         let (argv, envp) = (self.argv.as_ptr(), self.envp.as_ptr());
         // SAFETY: both arrays end with null and point to C strings that `self` owns.
         let error = unsafe { libc::posix_spawn(&mut pid, *argv, ptr::null(), &self.attributes, argv, envp) };
-        set_output(rustix::stdio::stdin(), rustix::stdio::stdin())?;
+        match stdin {
+            Some(_) => silence()?,
+            None => set_output(rustix::stdio::stdin(), rustix::stdio::stdin())?,
+        }
         Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| Errno::from_raw_os_error(error))
     }
 

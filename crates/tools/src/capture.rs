@@ -13,7 +13,7 @@ const MAX_PENDING: usize = 16 * 1024;
 const MAX_SHOWN: usize = 1024 * 1024;
 
 /// The start and the end of a stream.
-pub(crate) struct Capture {
+pub struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     half: usize,
@@ -21,11 +21,13 @@ pub(crate) struct Capture {
 }
 
 impl Capture {
-    pub(crate) fn new(limit: usize) -> Self {
+    /// Keeps at most `limit` bytes.
+    pub fn new(limit: usize) -> Self {
         Self { head: Vec::new(), tail: VecDeque::new(), half: limit / 2, total: 0 }
     }
 
-    pub(crate) fn push(&mut self, chunk: &[u8]) {
+    /// Takes the next bytes of the stream.
+    pub fn push(&mut self, chunk: &[u8]) {
         self.total += chunk.len() as u64;
         let (head, tail) = chunk.split_at(chunk.len().min(self.half - self.head.len()));
         self.head.extend(head);
@@ -33,7 +35,8 @@ impl Capture {
         self.tail.drain(..self.tail.len().saturating_sub(self.half));
     }
 
-    pub(crate) fn into_text(self) -> String {
+    /// What was kept, with a note in place of the rest.
+    pub fn into_text(self) -> String {
         let (head, tail) = (self.head, Vec::from(self.tail));
         if self.total == (head.len() + tail.len()) as u64 {
             return String::from_utf8_lossy(&[head, tail].concat()).into_owned();

@@ -11,6 +11,7 @@ mod read;
 mod shell;
 mod web;
 
+pub use capture::Capture;
 pub use change::{edit, write};
 pub use code::{CodeOptions, programmatic_tool_caller, run_code_worker_if_asked};
 pub use read::read;

@@ -3,7 +3,10 @@
 mod code;
 mod context;
 mod flags;
+mod hooks;
+mod interventions;
 mod mcp;
+mod permissions;
 mod plain;
 mod plugins;
 mod print;

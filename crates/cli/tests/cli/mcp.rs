@@ -9,7 +9,7 @@ use crate::support::{Ran, World, call, finish, results, say, tool_names, wait_un
 const RUN: [&str; 4] = ["--permission-mode", "bypassPermissions", "-p", "Go"];
 
 /// A server with the one tool `t`. It runs `prologue` as it starts, and `on_call` for each call.
-fn server(prologue: &str, on_call: &str) -> Value {
+pub(crate) fn server(prologue: &str, on_call: &str) -> Value {
     let (script, tools) =
         (include_str!("../../../mcp/tests/mcp/server.sh"), r#"[{"name":"t","inputSchema":{}}]"#);
     json!({"command": "sh", "args": ["-c", script, "server", tools, on_call, prologue]})

@@ -15,6 +15,7 @@ use strands_core::hook::{AfterInvocation, BeforeModelCall, HookResult, Scope};
 use strands_core::{AgentBuilder, Block, Change, Hook, Message, StopReason, ToolUse, async_trait};
 pub(crate) use tasks::Tasks;
 pub use tasks::{TaskInfo, TaskStatus};
+pub(crate) use tools::is_receipt;
 use tools::{Deferrable, MANAGE};
 
 use crate::assemble::Role;

@@ -6,12 +6,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use strands_core::{
-    Access, FileChange, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, tool,
+    Access, FileChange, ResultBlock, Tool, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
+    async_trait, tool,
 };
 
 use super::{Tasks, When};
 
 pub(super) const MANAGE: &str = "strands_manage_background_task";
+const RECEIPT: &str = "Started background task ";
 const FLAG: &str = "_background_execution";
 
 /// A tool whose calls may become tasks.
@@ -68,11 +70,16 @@ impl Tool for Deferrable {
         }
         let task = self.tasks.spawn(cx, self.tool.clone(), input)?;
         let text = format!(
-            "Started background task {} ({}). Its result will be sent to you: do not poll. Go on, or end your reply to wait.",
+            "{RECEIPT}{} ({}). Its result will be sent to you: do not poll. Go on, or end your reply to wait.",
             task.task_id, task.tool_name
         );
         Ok(text.into())
     }
+}
+
+/// Whether a result only says that the call has become a task.
+pub(crate) fn is_receipt(result: &ToolResult) -> bool {
+    matches!(&result.content[..], [ResultBlock::Text(text)] if text.starts_with(RECEIPT))
 }
 
 fn split_flag(mut input: Value) -> (Value, bool) {

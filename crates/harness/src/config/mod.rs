@@ -22,6 +22,7 @@ pub use settings::{
     ColorMode, ColorRole, CustomTheme, Rgb, Settings, ThemeName, ToolOutputStyle, TranscriptSpacing,
 };
 use strands_models::{ModelFacts, PROVIDERS};
+pub(crate) use tools::positive_seconds;
 pub use tools::{BuiltinTools, CodeConfig, SearchChoice};
 
 use crate::permissions::PermissionConfig;

@@ -146,7 +146,9 @@ fn search_choice<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SearchCho
     }
 }
 
-fn positive_seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+pub(crate) fn positive_seconds<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
     let duration = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
     let seconds = Option::<f64>::deserialize(deserializer)?;
     seconds.map(|seconds| duration(seconds).ok_or(de::Error::custom("must be above 0"))).transpose()

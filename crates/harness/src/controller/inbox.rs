@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::Command;
 use crate::Setup;
 use crate::link::Link;
+use crate::permissions::Grants;
 
 /// Work that needs the agent to itself.
 pub(super) enum Job {
@@ -22,12 +23,17 @@ pub(super) struct Inbox {
     commands: mpsc::UnboundedReceiver<Command>,
     jobs: VecDeque<Job>,
     link: Arc<Link>,
+    grants: Arc<Grants>,
     closing: bool,
 }
 
 impl Inbox {
-    pub(super) fn new(commands: mpsc::UnboundedReceiver<Command>, link: Arc<Link>) -> Self {
-        Self { commands, jobs: VecDeque::new(), link, closing: false }
+    pub(super) fn new(
+        commands: mpsc::UnboundedReceiver<Command>,
+        link: Arc<Link>,
+        grants: Arc<Grants>,
+    ) -> Self {
+        Self { commands, jobs: VecDeque::new(), link, grants, closing: false }
     }
 
     /// The next job, or `None` when the session is to close. Nothing is lost if the future is dropped.
@@ -66,6 +72,9 @@ impl Inbox {
             (Command::Prompt(input) | Command::Steer(input), _) => self.jobs.push_back(Job::Turn(input)),
             (Command::Cancel, _) => _ = cancel(),
             (Command::Approve { id, approval }, _) => self.link.answer(id, approval),
+            (Command::AlwaysAllow(rules), _) => self.grants.allow(&rules),
+            (Command::Revoke(rule), _) => self.grants.revoke(&rule),
+            (Command::StopAsking(stop), _) => self.grants.stop_asking(stop),
             (Command::Compact, _) => self.jobs.push_back(Job::Compact),
             (Command::Reconfigure(setup), _) => self.jobs.push_back(Job::Reconfigure(setup)),
             (Command::Close, _) => {

@@ -47,7 +47,8 @@ impl Controller {
             return Err(error);
         }
         session.announce();
-        tokio::spawn(session.serve(Inbox::new(commands, link)));
+        let inbox = Inbox::new(commands, link, session.services.gate.grants().clone());
+        tokio::spawn(session.serve(inbox));
         Ok((Self(sender), updates))
     }
 
@@ -173,6 +174,7 @@ impl Live {
     }
 
     fn announce(&self) {
+        self.services.gate.announce();
         self.services.link.send(Update::Ready(self.info()));
     }
 

@@ -7,6 +7,7 @@ use strands_models::Effort;
 
 use crate::background::TaskInfo;
 use crate::context::Compaction;
+use crate::permissions::{Granted, Suggestions};
 use crate::skills::SkillInfo;
 use crate::{Error, Result, Setup, mcp};
 
@@ -21,6 +22,14 @@ pub enum Command {
     Cancel,
     /// Answers an [`Update::ApprovalRequested`].
     Approve { id: u64, approval: Approval },
+    /// Adds allow rules and saves them in the user's configuration. Open questions that they settle are
+    /// withdrawn, and those calls run.
+    AlwaysAllow(Vec<String>),
+    /// Removes an allow rule, from the configuration too.
+    Revoke(String),
+    /// Lets calls pass without a question until the session closes, or with `false` ends that. Open questions
+    /// are settled likewise. Deny rules, Cedar, plan mode and the sandbox stay.
+    StopAsking(bool),
     /// Summarizes the older messages now. Ends with [`Update::Compacted`] or, after a cancel too,
     /// [`Update::Failed`].
     Compact,
@@ -47,13 +56,16 @@ pub enum Update {
     ApprovalRequested {
         id: u64,
         request: Box<ApprovalRequest>,
+        suggestions: Suggestions,
     },
-    /// The call was cancelled, so the question needs no answer.
+    /// The call was cancelled or has since been allowed, so the question needs no answer.
     ApprovalWithdrawn {
         id: u64,
     },
     /// An MCP server asks the user something. Only with [`Options::can_ask`](crate::Options).
     Elicitation(Arc<mcp::Elicitation>),
+    /// At the start, after each reconfiguration, and whenever a command changes it.
+    Granted(Granted),
     /// A background task was added or changed its status.
     Task(TaskInfo),
     TurnEnded(TurnReport),

@@ -1,7 +1,43 @@
 //! The one gate that every tool call passes.
+//!
+//! A call is judged by the deny rules, then by the mode and the allow rules, then by a Cedar policy, then by
+//! a review (`ask`, `smart` or a rule in words). Each can only narrow what the others permit. A person is
+//! asked last, and once.
 
+mod approver;
+mod cedar;
+mod command;
+mod grants;
+mod inspect;
+mod judge;
+mod path;
+mod planning;
+mod review;
+mod rule;
+mod site;
+mod suggest;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use approver::Asker;
+use cedar::Cedar;
+pub(crate) use grants::Grants;
+use judge::Judge;
+use planning::Planning;
+use review::{Review, Standard};
+pub(crate) use rule::{Wildcard, is_tool_pattern};
 use serde::Deserialize;
-use strands_sandbox::Mode as SandboxMode;
+use serde::de::IgnoredAny;
+use strands_core::{AgentBuilder, Approver, Intervention, Interventions};
+use strands_sandbox::{HostSandbox, Mode as SandboxMode};
+
+use crate::config::SearchChoice;
+use crate::link::Link;
+use crate::{Error, Result, Setup};
+
+const WEB_SEARCH: &str = "web_search";
 
 /// When a person is asked before a tool runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -14,7 +50,7 @@ pub enum PermissionMode {
     Auto,
     /// Nothing may change.
     Plan,
-    /// Nothing asks.
+    /// Nothing asks, except a command that would leave the sandbox.
     BypassPermissions,
 }
 
@@ -25,4 +61,135 @@ pub struct PermissionConfig {
     /// `default`, like no value, leaves the choice to the front end.
     pub mode: Option<PermissionMode>,
     pub sandbox: Option<SandboxMode>,
+    /// Rules, as `tool` or `tool(pattern)`, for calls that pass without a question.
+    pub allow: Vec<String>,
+    /// Rules for calls that never run.
+    pub deny: Vec<String>,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, IgnoredAny>,
+}
+
+/// What a person can answer besides yes and no.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Suggestions {
+    /// Sets of rules for [`Command::AlwaysAllow`](crate::Command::AlwaysAllow), narrowest first. Each set lets
+    /// this call pass.
+    pub always: Vec<Vec<String>>,
+    /// Whether [`Command::StopAsking`](crate::Command::StopAsking) lets this call pass.
+    pub stop_asking: bool,
+}
+
+/// What passes without a question at present.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Granted {
+    /// The allow rules in force, sorted.
+    pub allow: Vec<String>,
+    pub stop_asking: bool,
+}
+
+/// The policies of a session, shared by all of its agents.
+pub(crate) struct Gate {
+    judge: Arc<Judge>,
+    policies: Vec<Arc<dyn Intervention>>,
+    approver: Option<Arc<dyn Approver>>,
+    /// A provider's own search is no tool call, so it is on only if nothing here could object to one.
+    pub(crate) permits_native_search: bool,
+}
+
+/// The values of `interventions`, by kind.
+#[derive(Default)]
+struct Named {
+    cedar: Option<PathBuf>,
+    review: Option<Standard>,
+}
+
+impl Gate {
+    /// Checks the rules and loads the policies. What a person granted under `previous` still holds.
+    pub(crate) fn new(
+        setup: &Setup,
+        sandbox: Arc<HostSandbox>,
+        link: &Arc<Link>,
+        previous: Option<&Self>,
+    ) -> Result<Self> {
+        for key in setup.config.permissions.unknown.keys() {
+            link.warn(format!(
+                "`permissions.{key}` has no effect; the keys are mode, sandbox, allow and deny"
+            ));
+        }
+        let grants =
+            previous.map_or_else(|| Grants::new(&setup.host.home, link), |gate| gate.grants().clone());
+        let judge = Arc::new(Judge::new(setup, sandbox, grants.clone(), link.clone())?);
+        let named = Named::of(setup)?;
+        let cedar = named.cedar.map(|path| Cedar::load(&path)).transpose()?;
+
+        let permits_native_search = !judge.denies_tool(WEB_SEARCH)
+            && named.review.is_none()
+            && cedar.as_ref().is_none_or(|cedar| cedar.always_permits(WEB_SEARCH));
+        if !permits_native_search && setup.profile.builtin_tools.web_search == SearchChoice::Native {
+            link.warn(
+                "the provider's web search is off, since your rules or interventions cannot be applied to it",
+            );
+        }
+
+        let mut policies: Vec<Arc<dyn Intervention>> = vec![judge.clone()];
+        policies.extend(cedar.map(|cedar| Arc::new(cedar) as _));
+        policies.extend(named.review.map(|standard| Arc::new(Review { standard, grants }) as _));
+        let asker = || Arc::new(Asker { judge: judge.clone(), link: link.clone() }) as _;
+        Ok(Self { approver: setup.options.can_ask.then(asker), judge, policies, permits_native_search })
+    }
+
+    /// Puts an agent behind the gate.
+    pub(crate) fn install(&self, agent: &mut AgentBuilder) {
+        let (handlers, approver) = (self.policies.clone(), self.approver.clone());
+        agent.hooks.push(Arc::new(Interventions { handlers, approver }));
+        agent.hooks.push(Arc::new(Planning(self.judge.mode == PermissionMode::Plan)));
+    }
+
+    pub(crate) fn grants(&self) -> &Arc<Grants> {
+        &self.judge.grants
+    }
+
+    /// Tells the front end what is granted, now that this gate is the one in force.
+    pub(crate) fn announce(&self) {
+        self.grants().announce(&self.judge.allow);
+    }
+}
+
+/// The Cedar file, which the agent must not be able to rewrite for its next start.
+pub(crate) fn policy_file(setup: &Setup) -> Option<PathBuf> {
+    Named::of(setup).ok()?.cedar
+}
+
+impl Named {
+    fn of(setup: &Setup) -> Result<Self> {
+        let mut named = Self::default();
+        for value in setup.profile.interventions.iter().map(|value| value.trim()) {
+            let word = value.to_lowercase();
+            let standard = match word.as_str() {
+                "off" => continue,
+                "ask" => Standard::Everything,
+                "smart" => Standard::Risk,
+                // Read as a rule in words, any of these would quietly gate nothing.
+                "" | "true" | "false" | "on" | "yes" | "no" | "none" | "null" => {
+                    return Err(Error::new(format!("`{value}` is not an intervention"))
+                        .hint("use off, ask, smart, a .cedar file or a rule in words"));
+                }
+                _ if word.ends_with(".cedar") => {
+                    if named.cedar.replace(setup.profile_path(value)).is_some() {
+                        return Err(Error::new("the interventions name more than one Cedar file")
+                            .hint("put all of the policies in one file"));
+                    }
+                    continue;
+                }
+                _ => Standard::Words(value.to_owned()),
+            };
+            if named.review.replace(standard).is_some() {
+                return Err(Error::new(
+                    "the interventions hold more than one of ask, smart and a rule in words",
+                )
+                .hint("keep one; a rule in words can have several sentences"));
+            }
+        }
+        Ok(named)
+    }
 }
