@@ -187,6 +187,16 @@ fn a_script_uses_the_tools_and_only_its_output_joins_the_history() {
 }
 
 #[test]
+fn a_denied_tool_is_denied_to_a_script_too() {
+    let world = World::new();
+    world.config(json!({"permissions": {"deny": ["write"]}}));
+    let script = "try:\n    await write(path='f', content='x')\nexcept RuntimeError as e:\n    print(e)";
+    let results = results_of(&world, &[], code(script));
+    assert!(results[0].starts_with("write: DENIED: the user's rule `write`"), "{results:?}");
+    assert!(!world.workspace.join("f").exists());
+}
+
+#[test]
 fn the_options_of_code_mode_take_effect() {
     let options = r#"builtinTools.programmatic_tool_caller={"allowedTools":["read"],"timeout":null}"#;
     let results = results_of(&World::new(), &["--set", options], code("await shell(command=':')"));

@@ -36,6 +36,8 @@ const DESCRIPTION: &str = "Run Python that calls your other tools, to loop or fi
     results arrive parsed; failures raise RuntimeError. Imports: asyncio (gather), json, re, math, \
     collections, itertools. No files, network, yield, match, del or inheritance.";
 
+const CANCELLED: &str = "Cancelled while it ran.";
+
 const MAX_AT_ONCE: usize = 10;
 const MAX_OUTPUT_BYTES: usize = 200_000;
 const MAX_TRACEBACK_BYTES: usize = 8_000;
@@ -92,7 +94,7 @@ impl Builtin for Code {
         let timeout = self.0.timeout.unwrap_or(Duration::MAX);
         let outcome = tokio::select! {
             biased;
-            () = cx.run.cancel.cancelled() => Err("Cancelled while it ran.".to_owned()),
+            () = cx.run.cancel.cancelled() => Err(CANCELLED.to_owned()),
             () = tokio::time::sleep(timeout) => Err(format!("Timed out after {} seconds.", timeout.as_secs_f64())),
             outcome = session.serve(&mut worker, &job) => outcome.unwrap_or_else(|ToolError(why)| Err(why)),
         };
@@ -159,7 +161,13 @@ impl Session<'_> {
                 }
             }
             tokio::select! {
-                Some(answer) = self.running.next() => drop(stdin.write_all(&line(&answer)).await),
+                Some(answer) = self.running.next() => {
+                    // A cancel ends the script; it must not reach it as a failed call.
+                    if self.cx.run.cancel.is_cancelled() {
+                        return Ok(Err(CANCELLED.to_owned()));
+                    }
+                    let _ = stdin.write_all(&line(&answer)).await;
+                }
                 read = stdout.read_buf(&mut chunk), if self.running.len() < MAX_AT_ONCE => {
                     if read? == 0 {
                         return Ok(Err(cause_of_death(worker).await?));
