@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use divan::Bencher;
-use strands_storage::checkpoint::{Checkpoints, Options};
+use strands_storage::checkpoint::{Activity, Checkpoints, Options};
 use tempfile::{TempDir, tempdir};
 
 const SIZES: [usize; 2] = [100, 50_000];
@@ -34,7 +34,7 @@ fn begin(bencher: Bencher, files: usize) {
     let turn = std::cell::Cell::new(Some(begin()));
     bencher
         .with_inputs(|| {
-            turn.take().unwrap().finish(None).unwrap();
+            turn.take().unwrap().finish(&Activity::default()).unwrap();
             edit(workspace.path());
         })
         .bench_local_values(|()| turn.set(Some(begin())));
@@ -50,7 +50,7 @@ fn finish(bencher: Bencher, files: usize) {
             edit(workspace.path());
             turn
         })
-        .bench_local_values(|turn| turn.finish(None).unwrap());
+        .bench_local_values(|turn| turn.finish(&Activity::default()).unwrap());
 }
 
 fn open(store: &Path, workspace: &Path) -> Checkpoints {

@@ -13,13 +13,14 @@
 //! let turn = checkpoints.begin()?;
 //! let id = turn.id();
 //! fs::write(workspace.path().join("draft"), "text")?;
-//! turn.finish(None)?;
+//! turn.finish(&Default::default())?;
 //!
 //! checkpoints.plan(&[id], Overwrite::Refuse)?.apply()?;
 //! assert!(!workspace.path().join("draft").exists());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod compare;
 mod diff;
 mod pack;
 mod prune;
@@ -31,6 +32,7 @@ mod tree;
 mod workspace;
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -38,6 +40,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
+pub use compare::{Comparison, Version};
 pub use rewind::{Overwrite, Rewind};
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +94,15 @@ pub struct Turn {
     before: Node,
     left_out: Vec<LeftOut>,
     _heartbeat: Heartbeat,
+}
+
+/// What is known of a turn's work, which tells its changes from those that others made meanwhile.
+#[derive(Debug, Clone, Default)]
+pub struct Activity {
+    /// The resolved absolute paths that it wrote, if it can have written no others.
+    pub only: Option<Vec<PathBuf>>,
+    /// When it was running nothing. A file that was last changed then counts as a later edit.
+    pub idle: Vec<Range<SystemTime>>,
 }
 
 /// A path, relative to the workspace, whose content no snapshot holds.
@@ -151,9 +163,7 @@ impl Checkpoints {
             let (before, left_out) = scan::snapshot(&self.0, &store.pack, Base::Cache(store.latest()))?;
             store.commit(&before)?;
             prune::if_due(store, &self.0.options)?;
-            let (id, marker) = store.open_turn(&before)?;
-            let heartbeat = Heartbeat::start(marker)?;
-            Ok(Turn { checkpoints: self.clone(), id, before, left_out, _heartbeat: heartbeat })
+            self.open_turn(store, before, left_out)
         })
     }
 
@@ -163,6 +173,12 @@ impl Checkpoints {
             let paths = |id| Ok(store.changes(id)?.map(|changes| diff::files(&changes)));
             ids.iter().copied().map(paths).collect()
         })
+    }
+
+    /// Each file that these checkpoints changed, given oldest first: as it was before them, and as it is now.
+    /// Content longer than `max_bytes` is not read.
+    pub fn compare(&self, ids: &[CheckpointId], max_bytes: u64) -> Result<Vec<Comparison>, Error> {
+        compare::files(&self.0, &self.lock()?, ids, max_bytes)
     }
 
     /// Works out how to take back these checkpoints, given oldest first. The workspace is not yet touched.
@@ -178,7 +194,7 @@ impl Checkpoints {
                 let Some(last_seen) = turn.died else { continue };
                 match turn.before.ok_or_else(pack::damaged).and_then(|before| self.since(&mut store, &before))
                 {
-                    Ok(mut changes) => {
+                    Ok((_, mut changes)) => {
                         changes.iter_mut().for_each(|change| change.doubt_after(last_seen + LAST_BREATH));
                         store.save_changes(turn.id, &changes)?;
                     }
@@ -197,10 +213,15 @@ impl Checkpoints {
         work(&mut self.lock()?).map_err(|source| self.0.store_error(source))
     }
 
-    fn since(&self, store: &mut Store, before: &Node) -> io::Result<Vec<Change>> {
+    fn since(&self, store: &mut Store, before: &Node) -> io::Result<(Node, Vec<Change>)> {
         let (after, _) = scan::snapshot(&self.0, &store.pack, Base::TurnStart(before))?;
         store.commit(&after)?;
-        diff::between(&store.pack, before, &after)
+        diff::between(&store.pack, before, &after).map(|changes| (after, changes))
+    }
+
+    fn open_turn(&self, store: &Store, before: Node, left_out: Vec<LeftOut>) -> io::Result<Turn> {
+        let (id, marker) = store.open_turn(&before)?;
+        Ok(Turn { checkpoints: self.clone(), id, before, left_out, _heartbeat: Heartbeat::start(marker)? })
     }
 }
 
@@ -221,21 +242,31 @@ impl Turn {
         &self.left_out
     }
 
-    /// Records what changed. If the turn can have written `only` certain files, given as resolved absolute
-    /// paths, other changes are someone else's.
-    pub fn finish(self, only: Option<&[PathBuf]>) -> Result<(), Error> {
-        let Self { checkpoints, id, before, .. } = &self;
-        checkpoints.with_store(|store| {
-            let mut changes = checkpoints.since(store, before)?;
-            if let Some(written) = only {
-                changes.retain(|change| {
-                    let path = checkpoints.0.workspace.join(&change.path);
-                    written.iter().any(|file| file.starts_with(&path))
-                });
-            }
-            store.save_changes(*id, &changes)?;
-            store.close_turn(*id)
+    /// Records what changed.
+    pub fn finish(self, activity: &Activity) -> Result<(), Error> {
+        self.checkpoints.with_store(|store| self.record(store, activity).map(drop))
+    }
+
+    /// Records what changed so far, and goes on under a new id from the same snapshot, so that nothing
+    /// falls between the two checkpoints.
+    pub fn split(self, activity: &Activity) -> Result<Self, Error> {
+        self.checkpoints.with_store(|store| {
+            let now = self.record(store, activity)?;
+            self.checkpoints.open_turn(store, now, Vec::new())
         })
+    }
+
+    fn record(&self, store: &mut Store, activity: &Activity) -> io::Result<Node> {
+        let (after, mut changes) = self.checkpoints.since(store, &self.before)?;
+        if let Some(written) = &activity.only {
+            changes.retain(|change| {
+                let path = self.checkpoints.0.workspace.join(&change.path);
+                written.iter().any(|file| file.starts_with(&path))
+            });
+        }
+        changes.iter_mut().for_each(|change| change.doubt_within(&activity.idle));
+        store.save_changes(self.id, &changes)?;
+        store.close_turn(self.id).map(|()| after)
     }
 }
 

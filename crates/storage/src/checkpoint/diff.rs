@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -72,6 +73,13 @@ impl Change {
     pub(super) fn doubt_after(&mut self, time: SystemTime) {
         self.doubtful =
             self.after.as_ref().is_some_and(|after| !after.is_dir() && after.meta.changed() > time);
+    }
+
+    /// Marks the change as doubtful if the file was surely last touched in one of `periods`.
+    pub(super) fn doubt_within(&mut self, periods: &[Range<SystemTime>]) {
+        let Some(Node { meta, .. }) = self.after.as_ref().filter(|after| !after.is_dir()) else { return };
+        self.doubtful =
+            periods.iter().any(|period| meta.changed() > period.start && meta.settled_by(period.end));
     }
 
     fn matters(&self) -> bool {

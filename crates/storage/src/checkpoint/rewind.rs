@@ -73,12 +73,7 @@ impl Rewind {
         overwrite: Overwrite,
     ) -> Result<Self, Error> {
         let in_store = |source| shared.store_error(source);
-        let mut history = Vec::new();
-        for &id in ids {
-            let missing = || if store.is_open(id) { Error::Running } else { Error::Expired };
-            history.extend(store.changes(id).map_err(in_store)?.ok_or_else(missing)?);
-        }
-        let (net, left_out) = combine(history);
+        let (net, left_out) = combine(history(shared, &store, ids)?);
 
         let root = workspace::open_root(&shared.workspace)
             .map_err(|source| Error::Read { path: shared.workspace.clone(), source })?;
@@ -106,6 +101,16 @@ impl Rewind {
         store.save_changes(id, &changes).and_then(|file| file.sync_all()).map_err(in_store)?;
         Ok(Self { id, changes, left_out, root, store })
     }
+}
+
+/// The changes of these checkpoints, one after the other.
+pub(super) fn history(shared: &Shared, store: &Store, ids: &[CheckpointId]) -> Result<Vec<Change>, Error> {
+    let mut history = Vec::new();
+    for &id in ids {
+        let missing = || if store.is_open(id) { Error::Running } else { Error::Expired };
+        history.extend(store.changes(id).map_err(|source| shared.store_error(source))?.ok_or_else(missing)?);
+    }
+    Ok(history)
 }
 
 /// The net change of each path, and the paths that cannot be restored.

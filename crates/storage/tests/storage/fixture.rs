@@ -6,7 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use strands_storage::checkpoint::{CheckpointId, Checkpoints, Error, LeftOut, Options, Overwrite, Reason};
+use strands_storage::checkpoint::{
+    Activity, CheckpointId, Checkpoints, Error, LeftOut, Options, Overwrite, Reason,
+};
 use tempfile::{TempDir, tempdir};
 
 /// Each path's mode and its content or target.
@@ -47,7 +49,7 @@ impl Fixture {
         let turn = self.checkpoints.begin().unwrap();
         let id = turn.id();
         self.sh(script);
-        turn.finish(None).unwrap();
+        turn.finish(&Activity::default()).unwrap();
         id
     }
 

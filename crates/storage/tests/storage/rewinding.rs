@@ -1,7 +1,7 @@
 use std::fs::{self, File};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use strands_storage::checkpoint::Error;
+use strands_storage::checkpoint::{Activity, Comparison, Error, Version};
 use strands_storage::checkpoint::Overwrite::{Force, Refuse};
 
 use crate::fixture::{Fixture, round_trip};
@@ -43,7 +43,7 @@ fn an_edit_that_keeps_size_and_timestamp_is_seen() {
         let turn = fixture.checkpoints.begin().unwrap();
         let id = turn.id();
         write(format!("new {round}"));
-        turn.finish(None).unwrap();
+        turn.finish(&Activity::default()).unwrap();
         assert_eq!(fixture.checkpoints.changed(&[id]).unwrap(), [Some(vec!["a".into()])]);
     }
 }
@@ -124,7 +124,7 @@ fn a_turn_that_only_wrote_known_files_is_not_blamed_for_others() {
     let turn = fixture.checkpoints.begin().unwrap();
     let id = turn.id();
     fixture.sh("mkdir d; echo 1 >d/a; echo meanwhile >mine");
-    turn.finish(Some(&[fixture.path("d/a")])).unwrap();
+    turn.finish(&Activity { only: Some(vec![fixture.path("d/a")]), ..Activity::default() }).unwrap();
     fixture.rewind(&[id], Refuse);
     fixture.assert_like("echo meanwhile >mine");
 }
@@ -148,4 +148,40 @@ fn what_changed_after_a_turn_was_killed_is_a_conflict() {
     let killed = fixture.checkpoints.begin().unwrap().id();
     fixture.sh("touch -t 200001010000 ../store/v1/*/open/*; echo mine >a");
     assert_eq!(fixture.conflicts(&[killed]), ["a"]);
+}
+
+#[test]
+fn a_file_changed_while_the_turn_was_idle_is_a_later_edit() {
+    let fixture = Fixture::new("mkdir old; echo 1 > old/moved");
+    let turn = fixture.checkpoints.begin().unwrap();
+    let id = turn.id();
+    fixture.sh("echo turn > ours; mv old new");
+    let start = SystemTime::now();
+    // File times lag the clock by up to a tick.
+    fixture.sh("sleep 0.05; echo user > theirs");
+    turn.finish(&Activity { only: None, idle: vec![start..start + Duration::from_secs(600)] }).unwrap();
+    assert!(matches!(fixture.refusal(&[id]), Error::Conflict(paths) if paths == [PathBuf::from("theirs")]));
+}
+
+#[test]
+fn a_split_turn_is_two_checkpoints_that_can_be_compared_with_the_present() {
+    let fixture = Fixture::new("echo 1 > a; echo 1 > back; echo long-enough > large");
+    let first = fixture.checkpoints.begin().unwrap();
+    let first_id = first.id();
+    fixture.sh("echo 2 > a; echo 2 > back; rm large");
+    let second = first.split(&Activity::default()).unwrap();
+    let ids = [first_id, second.id()];
+    fixture.sh("echo 3 > a; echo 1 > back; mkdir d; echo 3 > d/b");
+    second.finish(&Activity::default()).unwrap();
+
+    let bytes = |text: &str| Version::Bytes(text.into());
+    let expected = [
+        ("a", bytes("1\n"), bytes("3\n")),
+        ("d/b", Version::Absent, bytes("3\n")),
+        ("large", Version::Unknown, Version::Absent),
+    ];
+    let expected = expected.map(|(path, before, now)| Comparison { path: path.into(), before, now });
+    assert_eq!(fixture.checkpoints.compare(&ids, 5).unwrap(), expected);
+    fixture.rewind(&ids[1..], Overwrite::Refuse);
+    assert_eq!(std::fs::read_to_string(fixture.path("a")).unwrap(), "2\n");
 }

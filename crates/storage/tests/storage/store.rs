@@ -3,7 +3,7 @@ use std::{fs, thread};
 
 use strands_core::text::error_chain;
 use strands_storage::checkpoint::Overwrite::Refuse;
-use strands_storage::checkpoint::{Checkpoints, Error, Options};
+use strands_storage::checkpoint::{Activity, Checkpoints, Error, Options};
 
 use crate::fixture::{Fixture, state};
 
@@ -20,7 +20,7 @@ fn two_sessions_share_a_store_while_it_is_pruned() {
             let turn = checkpoints.begin().unwrap();
             let id = turn.id();
             fs::write(&path, "changed").unwrap();
-            turn.finish(Some(std::slice::from_ref(&path))).unwrap();
+            turn.finish(&Activity { only: Some(vec![path.clone()]), ..Activity::default() }).unwrap();
             checkpoints.plan(&[id], Refuse).unwrap().apply().unwrap();
             assert_eq!(fs::read_to_string(&path).unwrap(), format!("{name} {round}"));
         }
@@ -39,7 +39,7 @@ fn the_oldest_checkpoints_make_room() {
     fixture.assert_like("printf %010000d 28 >a");
 
     let id = running.id();
-    running.finish(None).unwrap();
+    running.finish(&Activity::default()).unwrap();
     fixture.rewind(&[id], Refuse);
     fixture.assert_like("echo 0 >same");
 }
@@ -49,7 +49,7 @@ fn old_checkpoints_and_unused_stores_are_removed() {
     let fixture = Fixture::with(Options { max_age: Duration::ZERO, ..Options::default() }, "mkdir ../other");
     let root = fixture.root.path();
     let other = Checkpoints::new(&root.join("store"), &root.join("other"), Options::default()).unwrap();
-    other.begin().unwrap().finish(None).unwrap();
+    other.begin().unwrap().finish(&Activity::default()).unwrap();
     let old = fixture.turn("echo 1 >a");
     let new = fixture.turn("echo 2 >a");
     assert_eq!(fixture.checkpoints.changed(&[old, new]).unwrap(), [None, Some(vec!["a".into()])]);
