@@ -43,6 +43,11 @@ pub(crate) fn gather(args: &AgentArgs) -> Result<Setup> {
         pass_env: args.pass_env.clone(),
         env_files,
         mcp_configs,
+        output_files: ["/dev/stdout", "/dev/stderr"]
+            .into_iter()
+            .chain(host.env.get("STRANDS_CLI_LOG_FILE"))
+            .map(|path| host.absolute(&host.workspace, path))
+            .collect(),
         limits: Limits {
             turns: args.max_steps.map(NonZeroU64::get),
             total_tokens: args.max_tokens.map(NonZeroU64::get),

@@ -1,7 +1,7 @@
 //! Puts an agent together from a session's services. The main agent and subagents come from this one place,
 //! so that all of them pass the same gate and act in the same sandbox.
 //!
-//! Hooks around a tool call run in this order. Before: script hooks (80), the gate (90), checkpoints (95).
+//! Hooks around a tool call run in this order. Before: refusal of masks (0), script hooks (80), the gate (90), checkpoints (95).
 //! After: script hooks (-50), masking of secrets (0), offloading (50).
 
 use std::collections::BTreeSet;
@@ -12,9 +12,11 @@ use strands_tools::{CodeOptions, SearchEngine};
 
 use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
+use crate::checkpoints::Checkpointing;
 use crate::config::SearchChoice;
+use crate::secrets::Masking;
 use crate::services::Services;
-use crate::{Error, Result, context, plugins, prompt, script_hooks, subagent};
+use crate::{Error, Result, context, memory, plugins, prompt, script_hooks, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
@@ -43,6 +45,7 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
     let mut agent = Agent::builder(services.agent_model(model_name, role.allows("web_search"))?)
         .sandbox(services.sandbox.clone())
         .executor(config.tool_executor)
+        .hook(Masking(services.secrets.clone()))
         .hook(InsistOnAnswer);
     if let Some(count) = config.max_parallel_tools {
         agent.max_parallel_tools = count.get() as usize;
@@ -56,6 +59,8 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
 
     agent.tools.retain(|tool| role.allows(&tool.spec().name));
     subagent::install(&mut agent, services, role);
+    memory::install(&mut agent, services, role);
+    Checkpointing::install(&mut agent, services, tasks);
     agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);
     agent.system_prompt += &services.mcp.instructions(role);
     plugins::install(&mut agent, services);

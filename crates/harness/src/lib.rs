@@ -6,6 +6,7 @@
 mod answer;
 mod assemble;
 pub mod background;
+pub mod checkpoints;
 pub mod config;
 pub mod context;
 mod controller;
@@ -13,6 +14,7 @@ mod error;
 mod link;
 mod markup;
 pub mod mcp;
+pub mod memory;
 pub mod permissions;
 pub mod plugins;
 mod prompt;

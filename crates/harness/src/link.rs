@@ -9,21 +9,24 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::Update;
 use crate::permissions::Suggestions;
+use crate::secrets::Secrets;
 
 /// Sends updates, and holds the questions that wait for a person.
 pub(crate) struct Link {
     updates: mpsc::UnboundedSender<Update>,
     questions: Mutex<HashMap<u64, oneshot::Sender<Approval>>>,
     next_question: AtomicU64,
+    secrets: Secrets,
 }
 
 impl Link {
-    pub(crate) fn new(updates: mpsc::UnboundedSender<Update>) -> Arc<Self> {
-        Arc::new(Self { updates, questions: Mutex::default(), next_question: AtomicU64::new(1) })
+    pub(crate) fn new(updates: mpsc::UnboundedSender<Update>, secrets: Secrets) -> Arc<Self> {
+        Arc::new(Self { updates, questions: Mutex::default(), next_question: AtomicU64::new(1), secrets })
     }
 
     /// Does nothing once the front end has gone.
-    pub(crate) fn send(&self, update: Update) {
+    pub(crate) fn send(&self, mut update: Update) {
+        self.secrets.mask_update(&mut update);
         let _ = self.updates.send(update);
     }
 

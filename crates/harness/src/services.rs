@@ -7,9 +7,11 @@ use strands_http::Client;
 use strands_models::{Capabilities, Effort, ModelSettings, Providers};
 use strands_sandbox::{HostSandbox, Policy};
 
+use crate::checkpoints::Tracker;
 use crate::config::SearchChoice;
 use crate::context::Stash;
 use crate::link::Link;
+use crate::memory::Memory;
 use crate::permissions::{self, Gate};
 use crate::secrets::{self, Secrets};
 use crate::session::Session;
@@ -28,6 +30,10 @@ pub(crate) struct Services {
     pub(crate) model_name: String,
     /// `None` if sessions are off.
     pub(crate) session: Option<Arc<Session>>,
+    /// `None` if sessions are off.
+    pub(crate) checkpoints: Option<Arc<Tracker>>,
+    /// `None` if memory is off.
+    pub(crate) memory: Option<Arc<Memory>>,
     /// Where offloaded content is kept.
     pub(crate) stash: Arc<Stash>,
     pub(crate) skills: Arc<Skills>,
@@ -64,6 +70,12 @@ impl Services {
             },
         };
 
+        let checkpoints = match previous {
+            Some(previous) => previous.checkpoints.clone(),
+            None => session.clone().map(|session| Tracker::new(session, link.clone())),
+        };
+        let memory = Memory::start(&setup, &link, previous.and_then(|previous| previous.memory.as_ref()));
+
         let policy = sandbox_policy(&setup);
         let sandbox = match previous.filter(|previous| sandbox_policy(&previous.setup) == policy) {
             Some(previous) => previous.sandbox.clone(),
@@ -88,6 +100,8 @@ impl Services {
             providers,
             model_name,
             session,
+            checkpoints,
+            memory,
             stash,
             skills,
             sandbox,

@@ -11,6 +11,7 @@ use strands_sandbox::Mode as SandboxMode;
 use crate::config::{Config, Profile};
 use crate::context::ContextOverrides;
 use crate::permissions::PermissionMode;
+use crate::secrets::Secrets;
 
 /// The input of a session.
 #[derive(Debug, Clone)]
@@ -29,6 +30,8 @@ pub struct Setup {
 pub struct Parts {
     /// Serves every model call, the auxiliary ones too.
     pub model: Option<Arc<dyn Model>>,
+    /// Values to mask besides those in the environment. More can be added while the session runs.
+    pub secrets: Secrets,
 }
 
 /// What the process knows about where it runs.
@@ -69,6 +72,8 @@ pub struct Options {
     /// MCP servers that the front end supplies, by name, as a file would define them. They replace any others
     /// of the same name, and `${NAME}` in them is only text.
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
+    /// Where this program's own output goes. Checkpoints leave these files out.
+    pub output_files: Vec<PathBuf>,
     /// Bounds on each turn.
     pub limits: Limits,
     pub context: ContextOverrides,

@@ -186,7 +186,7 @@ impl Tasks {
         inner.save(state);
     }
 
-    pub(super) fn any_undelivered(&self) -> bool {
+    pub(crate) fn any_undelivered(&self) -> bool {
         lock(&self.inner).tasks.iter().any(|task| !task.delivered)
     }
 

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use super::Command;
 use crate::Setup;
+use crate::checkpoints::Target;
 use crate::link::Link;
 use crate::permissions::Grants;
 
@@ -17,6 +18,9 @@ pub(super) enum Job {
     Turn(Vec<Block>),
     Compact,
     Reconfigure(Box<Setup>),
+    Rewind { target: Target, force: bool },
+    ListTurns,
+    Diff { turn: Option<usize> },
 }
 
 pub(super) struct Inbox {
@@ -77,6 +81,9 @@ impl Inbox {
             (Command::StopAsking(stop), _) => self.grants.stop_asking(stop),
             (Command::Compact, _) => self.jobs.push_back(Job::Compact),
             (Command::Reconfigure(setup), _) => self.jobs.push_back(Job::Reconfigure(setup)),
+            (Command::Rewind { target, force }, _) => self.jobs.push_back(Job::Rewind { target, force }),
+            (Command::ListTurns, _) => self.jobs.push_back(Job::ListTurns),
+            (Command::Diff { turn }, _) => self.jobs.push_back(Job::Diff { turn }),
             (Command::Close, _) => {
                 self.closing = true;
                 cancel();

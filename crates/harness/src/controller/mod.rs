@@ -5,6 +5,7 @@
 
 mod inbox;
 mod protocol;
+mod rewind;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use tokio::sync::mpsc;
 
 use crate::assemble::{Role, assemble};
 use crate::background::Tasks;
+use crate::checkpoints::Timeline;
 use crate::link::Link;
 use crate::services::Services;
 use crate::{Error, Result, Setup, context};
@@ -31,7 +33,7 @@ impl Controller {
     pub async fn start(setup: Setup) -> Result<(Self, Updates)> {
         let (updates_sender, updates) = mpsc::unbounded_channel();
         let (sender, commands) = mpsc::unbounded_channel();
-        let link = Link::new(updates_sender);
+        let link = Link::new(updates_sender, setup.parts.secrets.clone());
         let services = Services::start(setup, link.clone(), None).await?;
         let tasks = Tasks::new(Some(link.clone()));
         let agent = match checked_agent(&services, &tasks) {
@@ -85,10 +87,25 @@ impl Live {
                 Some(Job::Reconfigure(setup)) => {
                     self.reconfigure(*setup).await.unwrap_or_else(|error| link.send(Update::Failed(error)));
                 }
+                Some(Job::Rewind { target, force }) => {
+                    may_continue = false;
+                    link.send(self.rewind(target, force).await.map_or_else(Update::Failed, Update::Rewound));
+                }
+                Some(Job::ListTurns) => {
+                    link.send(
+                        self.on_timeline(Timeline::turns).await.map_or_else(Update::Failed, Update::Turns),
+                    );
+                }
+                Some(Job::Diff { turn }) => {
+                    let diff = self.on_timeline(move |timeline| timeline.diff(turn)).await;
+                    link.send(diff.map_or_else(Update::Failed, Update::Diff));
+                }
                 None => break,
             }
         }
         self.tasks.cancel_all().await;
+        self.settle_checkpoint().await;
+        self.close_memory();
         self.services.close().await;
         // Releases the session's lock, so that whoever hears `Closed` can open it again.
         drop(self);
@@ -105,7 +122,10 @@ impl Live {
             self.tasks.cancel_all().await;
         }
 
-        let spend = run.spend();
+        self.settle_checkpoint().await;
+
+        let mut spend = run.spend();
+        spend += self.services.memory.as_ref().map(|memory| memory.take_spend()).unwrap_or_default();
         self.spend += spend;
         if let Some(session) = &self.services.session {
             let saved = session.end_turn(stop_reason, spend).map_err(AgentError::Record);
@@ -118,6 +138,8 @@ impl Live {
     async fn invoke(&mut self, input: Vec<Block>, run: &Run) -> Result<Outcome> {
         if let Some(session) = &self.services.session {
             session.begin_turn(&Message::user(input.clone()).text()).map_err(AgentError::Record)?;
+            // What background tasks change from here on belongs to this turn.
+            self.settle_checkpoint().await;
         }
         if self.services.setup.profile.builtin_tools.shell.0.is_some() {
             self.services.sandbox.warm_up();
@@ -155,9 +177,25 @@ impl Live {
         let services = Services::start(setup, self.services.link.clone(), Some(&self.services)).await?;
         let mut agent = checked_agent(&services, &self.tasks)?;
         agent.replace_conversation(self.agent.replace_conversation(Default::default()));
+        if services.memory.as_ref().map(Arc::as_ptr) != self.services.memory.as_ref().map(Arc::as_ptr) {
+            self.close_memory();
+        }
         (self.services, self.agent) = (services, agent);
         self.announce();
         Ok(())
+    }
+
+    /// Stops extraction, and counts what it has consumed since the last turn.
+    fn close_memory(&mut self) {
+        let Some(memory) = &self.services.memory else { return };
+        memory.close();
+        let spend = memory.take_spend();
+        self.spend += spend;
+        if let Some(session) = self.services.session.as_ref().filter(|_| spend != Spend::default())
+            && let Err(error) = session.record_spend(spend)
+        {
+            self.services.link.warn(format!("cannot save the session's usage: {error}"));
+        }
     }
 
     /// Takes the conversation from the journal.

@@ -6,6 +6,7 @@ use strands_core::{Approval, ApprovalRequest, Block, Event, Message, Outcome, Sp
 use strands_models::Effort;
 
 use crate::background::TaskInfo;
+use crate::checkpoints::{FileDiff, Rewound, Target, TurnSummary};
 use crate::context::Compaction;
 use crate::permissions::{Granted, Suggestions};
 use crate::skills::SkillInfo;
@@ -35,6 +36,13 @@ pub enum Command {
     Compact,
     /// Rebuilds the agent and keeps the conversation. If that fails, the old agent stays.
     Reconfigure(Box<Setup>),
+    /// Cancels background tasks, and restores files and conversation. Ends with [`Update::Transcript`] and
+    /// [`Update::Rewound`]. Without `force`, it fails rather than overwrite a later edit.
+    Rewind { target: Target, force: bool },
+    /// Asks for [`Update::Turns`].
+    ListTurns,
+    /// Asks for [`Update::Diff`]: the changes since this turn began, or since the session did.
+    Diff { turn: Option<usize> },
     /// Stops everything, saves, and ends with [`Update::Closed`].
     Close,
 }
@@ -70,6 +78,9 @@ pub enum Update {
     Task(TaskInfo),
     TurnEnded(TurnReport),
     Compacted(Compaction),
+    Rewound(Rewound),
+    Turns(Vec<TurnSummary>),
+    Diff(Vec<FileDiff>),
     /// A command other than a prompt failed and changed nothing.
     Failed(Error),
     /// The last update. The session is saved and free for another process.

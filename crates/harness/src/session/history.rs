@@ -11,7 +11,7 @@ pub struct History {
     pub conversation: Conversation,
     /// The turns that are part of the conversation, oldest first. The first is turn 1.
     pub turns: Vec<Turn>,
-    /// The rewind that was the last thing to happen, if one was.
+    /// The latest rewind with a note, unless a turn has followed it.
     pub rewind: Option<Rewind>,
     /// Everything consumed, rewound turns included.
     pub spend: Spend,
@@ -54,11 +54,10 @@ impl History {
                 .push("the session's last record was cut off while it was saved; the rest is intact".into());
         }
         for record in records.iter().flatten() {
-            if let Record::TurnEnded { spend, .. } = record {
+            if let Record::TurnEnded { spend, .. } | Record::Spent(spend) = record {
                 history.spend += *spend;
             }
         }
-        let last = records.len().saturating_sub(1);
         let mut damaged = Vec::new();
         for position in live_positions(&records) {
             let before = Point(position.saturating_sub(1));
@@ -69,6 +68,7 @@ impl History {
                     }
                 }
                 Some(Record::TurnStarted { at, prompt }) => {
+                    history.rewind = None;
                     history.turns.push(Turn { prompt, started_at: at, notes: Map::new(), before });
                 }
                 Some(Record::Note { key, value }) => {
@@ -76,10 +76,15 @@ impl History {
                         turn.notes.insert(key, value);
                     }
                 }
-                Some(Record::Rewind { note, .. }) if position == last => {
+                Some(Record::Rewind { note, .. }) if !note.is_null() => {
                     history.rewind = Some(Rewind { note, before })
                 }
-                Some(Record::Session { .. } | Record::TurnEnded { .. } | Record::Rewind { .. }) => {}
+                Some(
+                    Record::Session { .. }
+                    | Record::TurnEnded { .. }
+                    | Record::Spent(_)
+                    | Record::Rewind { .. },
+                ) => {}
                 None => damaged.push(position + 1),
             }
         }

@@ -43,6 +43,8 @@ pub(super) enum Record<C = Change> {
         stop_reason: Option<StopReason>,
         spend: Spend,
     },
+    /// What was consumed outside any turn.
+    Spent(Spend),
     /// The session goes on from the record at position `to`; those after it stay in the file.
     Rewind {
         to: usize,
@@ -137,7 +139,7 @@ pub(super) fn encode<'a, C: Serialize + 'a>(
         lines = serde_json::to_string(&Record::<C>::Session { version: VERSION })? + "\n";
     }
     for record in records {
-        lines += &secrets.mask(&serde_json::to_string(record)?);
+        lines += &secrets.mask_json(&serde_json::to_string(record)?);
         lines.push('\n');
     }
     Ok(lines)

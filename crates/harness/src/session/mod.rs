@@ -129,6 +129,16 @@ impl Session {
         self.sync()
     }
 
+    /// Counts what was consumed outside any turn.
+    pub fn record_spend(&self, spend: Spend) -> io::Result<()> {
+        self.append(&Record::Spent(spend))
+    }
+
+    /// Whether anything has been recorded, in this run or an earlier one.
+    pub fn is_saved(&self) -> bool {
+        self.folder.join(JOURNAL).exists()
+    }
+
     /// Makes the session go on from `point`. `note` comes back in [`History::rewind`].
     pub fn rewind(&self, point: Point, note: Value) -> io::Result<()> {
         self.append(&Record::Rewind { to: point.0, note })?;

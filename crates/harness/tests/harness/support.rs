@@ -43,7 +43,7 @@ impl World {
             config: Config::default(),
             profile: Profile::from_json(&profile).expect("a valid profile").0,
             options: Options { sandbox: SandboxMode::Off, ..Options::default() },
-            parts: Parts { model: Some(model) },
+            parts: Parts { model: Some(model), ..Parts::default() },
         }
     }
 }

@@ -1,8 +1,9 @@
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use strands_storage::checkpoint::{Activity, Comparison, Error, Version};
 use strands_storage::checkpoint::Overwrite::{Force, Refuse};
+use strands_storage::checkpoint::{Activity, Comparison, Error, Version};
 
 use crate::fixture::{Fixture, round_trip};
 
@@ -182,6 +183,6 @@ fn a_split_turn_is_two_checkpoints_that_can_be_compared_with_the_present() {
     ];
     let expected = expected.map(|(path, before, now)| Comparison { path: path.into(), before, now });
     assert_eq!(fixture.checkpoints.compare(&ids, 5).unwrap(), expected);
-    fixture.rewind(&ids[1..], Overwrite::Refuse);
+    fixture.rewind(&ids[1..], Refuse);
     assert_eq!(std::fs::read_to_string(fixture.path("a")).unwrap(), "2\n");
 }

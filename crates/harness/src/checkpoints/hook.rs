@@ -1,0 +1,93 @@
+//! Tells the session's tracker when one agent's calls may write.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use strands_core::hook::{
+    AfterInvocation, AfterModelCall, AfterToolCall, BeforeModelCall, BeforeToolCall, HookResult, Scope,
+};
+use strands_core::{Access, AgentBuilder, Block, Hook, Sandbox, StopReason, ToolContext, async_trait, lock};
+
+use super::Tracker;
+use super::tracker::Busy;
+use crate::SandboxMode;
+use crate::background::{self, Tasks};
+use crate::services::Services;
+
+pub(crate) struct Checkpointing {
+    services: Arc<Services>,
+    tracker: Arc<Tracker>,
+    tasks: Arc<Tasks>,
+    /// The running calls that may write, by id.
+    calls: Mutex<HashMap<String, Busy>>,
+    /// Held from the last reply until the hooks that end a turn have run, since they may write too.
+    ending: Mutex<Option<Busy>>,
+}
+
+impl Checkpointing {
+    /// Does nothing if sessions are off.
+    pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, tasks: &Arc<Tasks>) {
+        let Some(tracker) = services.checkpoints.clone() else { return };
+        let (services, tasks) = (services.clone(), tasks.clone());
+        agent.hooks.push(Arc::new(Self {
+            services,
+            tracker,
+            tasks,
+            calls: Mutex::default(),
+            ending: Mutex::default(),
+        }));
+    }
+}
+
+#[async_trait]
+impl Hook for Checkpointing {
+    /// After the gate, so that a refused call costs nothing and the wait for a person counts as idle.
+    fn order(&self) -> i32 {
+        95
+    }
+
+    async fn before_tool_call(&self, cx: &ToolContext, event: &mut BeforeToolCall) -> HookResult {
+        let setup = &self.services.setup;
+        let read_only = setup.sandbox_mode() == SandboxMode::ReadOnly && setup.options.allow_write.is_empty();
+        let file = match event.tool.access(&event.call.input) {
+            Access::Internal | Access::ReadFile(_) | Access::Web { .. } => return Ok(()),
+            Access::Command { unconfined: false, .. } if read_only => return Ok(()),
+            Access::WriteFile(path) => self.services.sandbox.resolve(&path).ok(),
+            Access::Command { .. } | Access::External => None,
+        };
+        let busy = self.tracker.before_write(setup, file).await;
+        lock(&self.calls).insert(cx.tool_use_id.clone(), busy);
+        Ok(())
+    }
+
+    async fn after_tool_call(&self, cx: &ToolContext, event: &mut AfterToolCall<'_>) -> HookResult {
+        // A background task comes here twice: when it is started, and when it ends.
+        if !background::is_receipt(&event.result) {
+            lock(&self.calls).remove(&cx.tool_use_id);
+        }
+        Ok(())
+    }
+
+    async fn before_model_call(&self, _: &mut Scope<'_>, _: &mut BeforeModelCall) -> HookResult {
+        lock(&self.ending).take();
+        Ok(())
+    }
+
+    async fn after_model_call(&self, _: &mut Scope<'_>, event: &mut AfterModelCall) -> HookResult {
+        let answered = event.result.as_ref().is_ok_and(|reply| {
+            reply.stop_reason == StopReason::EndTurn
+                && !reply.content.iter().any(|block| matches!(block, Block::ToolUse(_)))
+        });
+        *lock(&self.ending) = answered.then(|| self.tracker.busy());
+        Ok(())
+    }
+
+    async fn after_invocation(&self, _: &mut Scope<'_>, _: &mut AfterInvocation) -> HookResult {
+        lock(&self.ending).take();
+        // Calls that were abandoned, as by code that timed out, never report their end.
+        if !self.tasks.any_undelivered() {
+            lock(&self.calls).clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! The controller's side of checkpoints.
+
+use super::Live;
+use crate::checkpoints::{Rewound, Target, Timeline};
+use crate::{Error, Result};
+
+impl Live {
+    pub(super) async fn rewind(&mut self, target: Target, force: bool) -> Result<Rewound> {
+        self.tasks.cancel_all().await;
+        let rewound = self.on_timeline(move |timeline| timeline.rewind(target, force)).await;
+        // A rewind that failed halfway is on record too.
+        if rewound.as_ref().err().is_none_or(Timeline::is_half_done) {
+            self.load()?;
+        }
+        rewound
+    }
+
+    /// Runs `work` once every change so far is in a checkpoint.
+    pub(super) async fn on_timeline<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Timeline) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.settle_checkpoint().await;
+        let open = match &self.services.checkpoints {
+            Some(checkpoints) => checkpoints.open_id().await,
+            None => None,
+        };
+        let timeline = Timeline::of(&self.services.setup, self.services.session.clone(), open)?;
+        tokio::task::spawn_blocking(move || work(&timeline)).await.map_err(Error::new)?
+    }
+
+    pub(super) async fn settle_checkpoint(&self) {
+        if let Some(checkpoints) = &self.services.checkpoints {
+            checkpoints.settle().await;
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The terms of every entry, and BM25 over them.
+//!
+//! The files are the truth. Each search lists the directory and reads again the files whose `stat` data has
+//! changed, so edits by hand count at once. A large index is cached between runs.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{AtFlags, Dir, FileType, statat};
+use serde::{Deserialize, Serialize};
+use strands_storage::write_private;
+
+use super::store::{entry_name, read_entry};
+use super::words::{Term, terms};
+
+const CACHE: &str = "index-v1";
+/// Reading fewer files than this again is quicker than rewriting the cache.
+const MIN_UNCACHED: usize = 100;
+/// A second thread is worth starting for this many files.
+const MIN_FILES_TO_SHARE: usize = 500;
+/// The longest that two writes can share a timestamp, on filesystems with and without fractions of a second.
+const FINE_TICK: Duration = Duration::from_millis(50);
+const COARSE_TICK: Duration = Duration::from_secs(3);
+/// The usual BM25 parameters.
+const K1: f64 = 1.2;
+const B: f64 = 0.75;
+
+#[derive(Default)]
+pub(super) struct Index {
+    documents: Vec<Document>,
+    /// How many files were read since the cache was loaded or written.
+    uncached: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document {
+    file: String,
+    /// `None` if the file was so new that a later write might not show.
+    stamp: Option<Stamp>,
+    terms: Vec<Term>,
+}
+
+/// Inode, size and change time, which cannot be set back.
+type Stamp = (u64, u64, i64, u32);
+
+impl Index {
+    /// Brings the index up to date with `directory`, with the help of the cache in `state`.
+    pub(super) fn refresh(&mut self, directory: &Path, state: &Path) -> io::Result<()> {
+        let handle = match File::open(directory.join(".")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.documents.clear();
+                return Ok(());
+            }
+            handle => handle?,
+        };
+        let mut files = Vec::new();
+        for entry in Dir::read_from(&handle)? {
+            let entry = entry?;
+            files.extend(
+                entry.file_name().to_str().ok().filter(|file| entry_name(file).is_some()).map(String::from),
+            );
+        }
+        let now = SystemTime::now();
+        if self.documents.is_empty() && files.len() >= MIN_UNCACHED {
+            let cached =
+                std::fs::read(state.join(CACHE)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+            self.documents = cached.unwrap_or_default();
+        }
+
+        let mut earlier = std::mem::take(&mut self.documents);
+        let known: HashMap<&str, usize> = earlier.iter().zip(0..).map(|(old, at)| (&*old.file, at)).collect();
+        let look = |file: &String| {
+            let stat = statat(&handle, file, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+            (FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile).then_some(())?;
+            #[allow(clippy::unnecessary_cast, reason = "the types differ between platforms")]
+            let stamp =
+                (stat.st_ino as u64, stat.st_size as u64, stat.st_ctime as i64, stat.st_ctime_nsec as u32);
+            if let Some(&at) = known.get(file.as_str()).filter(|&&at| earlier[at].stamp == Some(stamp)) {
+                return Some(Found::Known(at));
+            }
+            let text = read_entry(&directory.join(file)).ok().filter(|text| !text.is_empty())?;
+            let terms = [entry_name(file)?, &text].map(terms).concat();
+            Some(Found::Read(Document {
+                file: file.clone(),
+                stamp: is_settled(stamp, now).then_some(stamp),
+                terms,
+            }))
+        };
+        for found in map_in_halves(&files, look) {
+            self.documents.push(match found {
+                Found::Known(at) => earlier[at].take(),
+                Found::Read(document) => {
+                    self.uncached += 1;
+                    document
+                }
+            });
+        }
+
+        if self.uncached >= MIN_UNCACHED && self.documents.len() >= MIN_UNCACHED {
+            self.uncached = 0;
+            let bytes = postcard::to_stdvec(&self.documents).map_err(io::Error::other)?;
+            if let Err(error) = write_private(&state.join(CACHE), &bytes) {
+                tracing::warn!(%error, "cannot cache the memory index");
+            }
+        }
+        Ok(())
+    }
+
+    /// The files of all entries, in no order.
+    pub(super) fn files(&self) -> impl Iterator<Item = &str> {
+        self.documents.iter().map(|document| document.file.as_str())
+    }
+
+    /// The files that share a term with `query`, with their scores, best first.
+    pub(super) fn rank(&self, mut query: Vec<Term>) -> Vec<(&str, f64)> {
+        query.sort_unstable();
+        query.dedup();
+        let (mut holders, mut matches, mut total_length) = (vec![0.0; query.len()], Vec::new(), 0);
+        for document in &self.documents {
+            total_length += document.terms.len();
+            let mut found: Vec<_> =
+                document.terms.iter().filter_map(|term| query.binary_search(term).ok()).collect();
+            found.sort_unstable();
+            found.chunk_by(PartialEq::eq).for_each(|same| holders[same[0]] += 1.0);
+            matches.extend((!found.is_empty()).then_some((document, found)));
+        }
+        let count = self.documents.len() as f64;
+        let rarity: Vec<f64> = holders.iter().map(|n| ((count - n + 0.5) / (n + 0.5)).ln_1p()).collect();
+        let mut ranked = Vec::with_capacity(matches.len());
+        for (document, found) in matches {
+            let damping = K1 * (1.0 - B + B * document.terms.len() as f64 * count / total_length as f64);
+            let weight = |same: &[usize]| rarity[same[0]] * (K1 + 1.0) / (1.0 + damping / same.len() as f64);
+            ranked.push((document.file.as_str(), found.chunk_by(PartialEq::eq).map(weight).sum::<f64>()));
+        }
+        ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(b.0)));
+        ranked
+    }
+}
+
+/// What a file turned out to be.
+enum Found {
+    /// Unchanged since the earlier document at this position.
+    Known(usize),
+    Read(Document),
+}
+
+impl Document {
+    fn take(&mut self) -> Self {
+        Self {
+            file: std::mem::take(&mut self.file),
+            stamp: self.stamp,
+            terms: std::mem::take(&mut self.terms),
+        }
+    }
+}
+
+/// Whether a write after `time` would change the stamp.
+fn is_settled((.., seconds, nanoseconds): Stamp, time: SystemTime) -> bool {
+    let changed = Duration::new(seconds.clamp(0, 1 << 40).unsigned_abs(), nanoseconds);
+    SystemTime::UNIX_EPOCH + changed + if nanoseconds == 0 { COARSE_TICK } else { FINE_TICK } < time
+}
+
+fn map_in_halves<R: Send>(files: &[String], work: impl Fn(&String) -> Option<R> + Sync) -> Vec<R> {
+    let map = |files: &[String]| files.iter().filter_map(&work).collect::<Vec<_>>();
+    if files.len() < MIN_FILES_TO_SHARE {
+        return map(files);
+    }
+    let (first, second) = files.split_at(files.len() / 2);
+    std::thread::scope(|scope| {
+        let other = scope.spawn(|| map(second));
+        let mut results = map(first);
+        results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        results
+    })
+}

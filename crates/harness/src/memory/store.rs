@@ -1,0 +1,199 @@
+//! The entries: one Markdown file each, in a flat directory, as Strands keeps them.
+
+use std::collections::HashSet;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ring::digest::{SHA256, digest};
+use rustix::fs::OFlags;
+use strands_core::lock;
+use strands_core::text::clip;
+use strands_storage::create_private_dir;
+
+use super::index::Index;
+use super::queue::Queue;
+use super::words::{gist, terms};
+use crate::{Error, Result, Setup};
+
+const EXTENSION: &str = ".md";
+const MAX_SLUG_CHARS: usize = 50;
+/// What follows in a file is never read.
+const MAX_ENTRY_BYTES: u64 = 256 << 10;
+const MAX_QUERY_CHARS: usize = 8_000;
+/// How many of the most similar entries a new fact is compared with.
+const NEIGHBOURS: usize = 20;
+
+/// One memory directory. Every method blocks.
+pub struct Store {
+    directory: PathBuf,
+    /// The workspace, if the directory is its default one and so must not lead out of it.
+    boundary: Option<PathBuf>,
+    /// Holds what is ours alone: the index cache and the queue.
+    state: PathBuf,
+    index: Mutex<Index>,
+}
+
+/// One memory.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    /// The name of its file.
+    pub file: String,
+    pub content: String,
+}
+
+impl Store {
+    /// The store that `setup` names, or `None` if memory is off. Nothing is read yet.
+    pub fn new(setup: &Setup) -> Option<Self> {
+        let directory = setup.memory_dir()?;
+        let chosen = setup.profile.memory.0.as_ref()?.dir.is_some();
+        let hash = digest(&SHA256, directory.as_os_str().as_bytes());
+        let name: String = hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        Some(Self {
+            directory,
+            boundary: (!chosen).then(|| setup.host.workspace.clone()),
+            state: setup.host.state_dir().join("memory").join(name),
+            index: Mutex::default(),
+        })
+    }
+
+    /// Every entry, by name.
+    pub fn list(&self) -> Result<Vec<Entry>> {
+        let mut files: Vec<_> = self.with_index(|index| index.files().map(String::from).collect())?;
+        files.sort_unstable();
+        Ok(files.iter().filter_map(|file| self.entry(file)).collect())
+    }
+
+    /// Up to `limit` entries that match `query`, with their scores, best first. Copies count once.
+    pub fn search(&self, query: &str, limit: usize) -> Result<Vec<(Entry, f64)>> {
+        self.with_index(|index| {
+            let ranked = index.rank(terms(&clip(query, MAX_QUERY_CHARS))).into_iter();
+            let mut seen = HashSet::new();
+            let hits = ranked.filter_map(|(file, score)| Some((self.entry(file)?, score)));
+            hits.filter(|(entry, _)| seen.insert(gist(&entry.content))).take(limit).collect()
+        })
+    }
+
+    /// Deletes the entries with these names, with or without `.md`. If one is unknown, none is deleted.
+    pub fn forget(&self, names: &[String]) -> Result<Vec<Entry>> {
+        let mut entries = self.list()?;
+        let is = |entry: &Entry, name: &String| entry.file == *name || entry.name() == name;
+        if let Some(name) = names.iter().find(|name| !entries.iter().any(|entry| is(entry, name))) {
+            return Err(Error::new(format!("there is no memory named `{name}`"))
+                .hint("`strands memory list` shows the names"));
+        }
+        entries.retain(|entry| names.iter().any(|name| is(entry, name)));
+        self.delete(entries)
+    }
+
+    /// Deletes every entry, and the turns that wait for extraction.
+    pub fn forget_all(&self) -> Result<Vec<Entry>> {
+        let entries = self.list()?;
+        self.queue().clear().map_err(|error| Error::file("empty", &self.state, error))?;
+        self.delete(entries)
+    }
+
+    /// Saves a fact, unless it is known. A file that has its name already gains the lines that are new.
+    pub(super) fn add(&self, fact: &str) -> Result<()> {
+        let lines = |text: &str| text.lines().map(gist).collect::<HashSet<_>>();
+        let wanted = lines(fact);
+        let neighbours = self.search(fact, NEIGHBOURS)?;
+        if neighbours.iter().any(|(entry, _)| wanted.is_subset(&lines(&entry.content))) {
+            return Ok(());
+        }
+        let path = self.directory.join(slug(fact) + EXTENSION);
+        let append = || {
+            create_private_dir(&self.directory)?;
+            let mut file = open(&path, OpenOptions::new().read(true).append(true).create(true))?;
+            let mut old = Vec::new();
+            file.read_to_end(&mut old)?;
+            let present = lines(&String::from_utf8_lossy(&old));
+            let ending = if old.contains(&b'\r') { "\r\n" } else { "\n" };
+            let gap = if old.last().is_some_and(|&byte| byte != b'\n') { ending } else { "" };
+            let new = fact.lines().filter(|line| !present.contains(&gist(line)));
+            file.write_all(new.fold(gap.to_owned(), |text, line| text + line + ending).as_bytes())?;
+            file.sync_data()
+        };
+        append().map_err(|error: io::Error| Error::file("save", &path, error))
+    }
+
+    pub(super) fn queue(&self) -> Queue {
+        Queue::new(&self.state)
+    }
+
+    pub(super) fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    fn with_index<T>(&self, work: impl FnOnce(&Index) -> T) -> Result<T> {
+        // A repository could ship a link there, to have us read and write notes elsewhere.
+        if let Some(workspace) = &self.boundary
+            && let Some(real) = self.directory.ancestors().find_map(|path| path.canonicalize().ok())
+            && !real.starts_with(workspace)
+        {
+            return Err(Error::file("use", &self.directory, "it leads out of the workspace")
+                .hint("to keep memories elsewhere, name the place with --set memory.dir=DIR"));
+        }
+        let mut index = lock(&self.index);
+        index.refresh(&self.directory, &self.state).map_err(|error| {
+            Error::file("read", &self.directory, error).hint("choose another place with --set memory.dir=DIR")
+        })?;
+        Ok(work(&index))
+    }
+
+    fn entry(&self, file: &str) -> Option<Entry> {
+        Some(Entry { file: file.to_owned(), content: read_entry(&self.directory.join(file)).ok()? })
+    }
+
+    fn delete(&self, entries: Vec<Entry>) -> Result<Vec<Entry>> {
+        for path in entries.iter().map(|entry| self.directory.join(&entry.file)) {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(Error::file("delete", &path, error));
+                }
+                _ => {}
+            }
+        }
+        Ok(entries)
+    }
+}
+
+impl Entry {
+    /// Its file's name without the extension.
+    pub fn name(&self) -> &str {
+        entry_name(&self.file).unwrap_or(&self.file)
+    }
+}
+
+/// The name of the entry in a file called `file`, if that can hold one.
+pub(super) fn entry_name(file: &str) -> Option<&str> {
+    let (name, extension) = file.split_at_checked(file.len().checked_sub(EXTENSION.len())?)?;
+    (extension.eq_ignore_ascii_case(EXTENSION) && !file.starts_with('.')).then_some(name)
+}
+
+pub(super) fn read_entry(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(1024);
+    open(path, OpenOptions::new().read(true))?.take(MAX_ENTRY_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+}
+
+/// Links are not followed: one could lead to any of the user's files.
+fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    options.mode(0o600).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed()).open(path)
+}
+
+fn slug(fact: &str) -> String {
+    let title = fact.lines().next().unwrap_or_default().trim_start_matches('#').to_lowercase();
+    let kept: String =
+        title.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-' || c.is_whitespace()).collect();
+    let mut slug = kept.split_whitespace().collect::<Vec<_>>().join("-");
+    slug.truncate(MAX_SLUG_CHARS);
+    // A name that starts with a hyphen would read as an option.
+    match slug.trim_matches('-') {
+        "" => format!("entry-{}", jiff::Timestamp::now().as_millisecond()),
+        slug => slug.to_owned(),
+    }
+}

@@ -1,0 +1,124 @@
+//! Keeps the user's secrets away from commands, the model, journals and logs.
+//!
+//! Commands do not get the variables that hold secrets. Wherever a known value turns up all the same, it is
+//! replaced with a mask that names it. A mask stands for a value that the model never saw, so a call that
+//! would write one anywhere is refused.
+
+mod hook;
+mod matching;
+mod variables;
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+pub(crate) use hook::Masking;
+use matching::Pattern;
+use serde_json::Value;
+
+use crate::Setup;
+
+/// Shorter values would be found in ordinary text.
+const MIN_BYTES: usize = 12;
+const MASK_START: &str = "[secret:";
+const MAX_NAME_CHARS: usize = 64;
+
+/// The secret values that are known. Clones share them.
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<RwLock<Vec<Pattern>>>);
+
+impl Secrets {
+    /// Finds the secrets in the environment. They join [`Parts::secrets`](crate::Parts::secrets), so all that
+    /// is made from one setup, or from its clones, knows the same values.
+    pub fn new(setup: &Setup) -> Self {
+        let secrets = setup.parts.secrets.clone();
+        for (name, value) in setup.host.env.iter() {
+            variables::secrets_in(name, value).into_iter().for_each(|secret| secrets.add(name, &secret));
+        }
+        secrets
+    }
+
+    /// Masks `value` from now on, if it has 12 bytes or more. The mask shows `name`.
+    pub fn add(&self, name: &str, value: &str) {
+        let name = name.chars().take(MAX_NAME_CHARS).map(|c| if is_name_char(c) { c } else { '_' });
+        let mask = format!("{MASK_START}{}]", name.collect::<String>());
+        let mut patterns = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        for form in variables::forms(value.trim()) {
+            if form.len() >= MIN_BYTES && !patterns.iter().any(|pattern| pattern.value() == form) {
+                patterns.push(Pattern::new(form, mask.clone()));
+            }
+        }
+    }
+
+    /// Also masks the credentials in MCP servers' settings.
+    pub(crate) fn with(self, values: &[String]) -> Self {
+        values.iter().for_each(|value| self.add("MCP", value));
+        self
+    }
+
+    /// `text` with each secret replaced, and each piece of one that a cut left behind.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        matching::replace(&self.patterns(), text)
+    }
+
+    /// Serialised JSON with the secrets in its strings replaced. It stays valid.
+    pub fn mask_json<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        if !self.patterns().iter().any(|pattern| pattern.may_be_in_json(json)) {
+            return json.into();
+        }
+        let Ok(mut value) = serde_json::from_str(json) else { return self.mask(json) };
+        if self.mask_value(&mut value) { value.to_string().into() } else { json.into() }
+    }
+
+    /// Masks `text` where it is, and says whether it changed.
+    pub fn mask_string(&self, text: &mut String) -> bool {
+        let Cow::Owned(masked) = self.mask(text) else { return false };
+        *text = masked;
+        true
+    }
+
+    fn mask_value(&self, value: &mut Value) -> bool {
+        match value {
+            Value::String(text) => self.mask_string(text),
+            Value::Array(items) => items.iter_mut().fold(false, |any, item| self.mask_value(item) | any),
+            Value::Object(map) => {
+                let mut any = false;
+                for (mut key, mut item) in std::mem::take(map) {
+                    // A key of letters alone may be a field of the journal's own.
+                    any |= !key.bytes().all(|byte| byte.is_ascii_alphabetic()) && self.mask_string(&mut key);
+                    any |= self.mask_value(&mut item);
+                    map.insert(key, item);
+                }
+                any
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => false,
+        }
+    }
+
+    fn patterns(&self) -> RwLockReadGuard<'_, Vec<Pattern>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The environment of commands.
+pub(crate) fn command_env(setup: &Setup) -> Vec<(OsString, OsString)> {
+    let text = setup.host.env.iter().map(|(name, value)| (name.into(), value.into()));
+    let passes = |(name, value): &(OsString, OsString)| {
+        let name = name.to_string_lossy();
+        setup.options.pass_env.iter().any(|passed| passed.trim() == name)
+            || !variables::is_withheld(&name, &value.to_string_lossy())
+    };
+    text.chain(setup.host.opaque_env.clone()).filter(passes).collect()
+}
+
+/// The masks in `text`, whichever run made them.
+pub(crate) fn masks_in(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices(MASK_START).filter_map(|(start, _)| {
+        let end = start + MASK_START.len() + text[start + MASK_START.len()..].find(|c| !is_name_char(c))?;
+        text[end..].starts_with(']').then(|| &text[start..=end])
+    })
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
