@@ -75,7 +75,7 @@ fn a_hook_that_fails_or_hangs_blocks_the_call_on_every_route() {
 fn reports_on_calls_from_code_reach_the_model_and_leave_the_code_its_values() {
     let world = world(json!({"afterTool": [{"tools": ["shell"], "command": "seq 100000; exit 1"}]}));
     let model = Server::scripted([code("print((await shell(command='echo hi'))['output'])"), say("done")]);
-    world.run(&model, &RUN).ok();
+    finish(world.command(&model, &RUN).args(["--context-manager", "off"])).ok();
     let result = &results(&model)[0];
     assert!(result.starts_with("hi\n") && result.ends_with("\n100000") && result.len() < 9_000, "{result}");
 }
