@@ -211,7 +211,10 @@ impl Runner {
         };
         let variables =
             ["event", "workspace", "session", "tool", "file", "command", "url"].map(variable).into();
-        Feed { input: mask(&format!("{details}\n")).into_bytes(), variables }
+        Feed {
+            input: format!("{}\n", self.0.secrets.mask_json(&details.to_string())).into_bytes(),
+            variables,
+        }
     }
 
     /// What the model is to be told, if anything. If the hook could not start, the user is told why.

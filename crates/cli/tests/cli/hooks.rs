@@ -113,7 +113,7 @@ fn hooks_run_in_the_sandbox_unless_told_otherwise_and_never_see_secrets() {
     if !can_confine() {
         return;
     }
-    const KEY: &str = "sk-0123456789abcdef";
+    const KEY: &str = r"sk-0123456789\abcdef";
     let world = world(json!({"afterTool": [
         {"command": "cat > event; env >> event; touch ../inside"},
         {"command": "touch ../outside", "outsideSandbox": true},
@@ -123,7 +123,11 @@ fn hooks_run_in_the_sandbox_unless_told_otherwise_and_never_see_secrets() {
     finish(world.command(&model, &["-p", "go"]).env("OPENAI_API_KEY", KEY)).ok();
     assert_eq!(["inside", "outside"].map(|name| world.root.join(name).exists()), [false, true]);
     let event = world.read("event");
-    assert!(event.contains("\"result\"") && event.contains("STRANDS_HOOK_TOOL=read") && !event.contains(KEY));
+    assert!(
+        event.contains("\"result\"")
+            && event.contains("STRANDS_HOOK_TOOL=read")
+            && !event.contains("0123456789")
+    );
 }
 
 #[test]
