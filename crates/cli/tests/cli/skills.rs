@@ -147,6 +147,17 @@ fn a_source_is_a_file_a_skill_or_a_parent_and_later_ones_win() {
 }
 
 #[test]
+fn the_last_of_a_name_wins_in_a_large_directory_too() {
+    let world = World::new();
+    for index in 0..200 {
+        let file = skill_file(&format!("s{:03}", index % 100), &index.to_string());
+        world.write(format!(".agent/skills/{index:03}/SKILL.md"), file);
+    }
+    let expected: Vec<_> = (0..100).map(|index| format!("s{index:03}={}", index + 100)).collect();
+    assert_eq!(start(&world, &[]).0, expected);
+}
+
+#[test]
 fn discovery_goes_from_the_user_to_the_workspace_and_is_off_by_default() {
     let world = World::new();
     world.write(".git/HEAD", "");

@@ -6,8 +6,11 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
-use strands_core::{Block, Event, Hook, Message, Sandbox, async_trait};
+use strands_core::{Block, Env, Event, Hook, Message, Sandbox, async_trait};
 
 use crate::context::{Compacted, window_of};
 use crate::markup::{defuse, escape_line, reminder};
@@ -88,7 +91,7 @@ impl Environment {
         format!(
             "<environment>\nPlatform: {}\nDate: {}\nWorking directory: {}\n</environment>{other_files}",
             rustix::system::uname().sysname().to_string_lossy(),
-            jiff::ZonedDateTime::now().date(),
+            today(&self.services.setup.host.env),
             defuse(&workspace.to_string_lossy(), &[FACTS]),
         )
     }
@@ -131,6 +134,13 @@ impl Environment {
 pub(crate) fn reminders(Compacted { before, after, .. }: &Compacted) -> Vec<Block> {
     let lost = |source| newest(before, source).filter(|&block| newest(after, source) != Some(block));
     [FACTS, INSTRUCTIONS].into_iter().filter_map(lost).cloned().collect()
+}
+
+fn today(env: &Env) -> Date {
+    // `TimeZone::system` lists the whole zone database first, which start-up cannot afford.
+    let read_local = || TimeZone::tzif("local", &fs::read("/etc/localtime").ok()?).ok();
+    let local = env.get("TZ").is_none().then(read_local).flatten();
+    Timestamp::now().to_zoned_datetime(local.unwrap_or_else(TimeZone::system)).date()
 }
 
 fn newest<'a>(messages: &'a [Arc<Message>], wanted: &str) -> Option<&'a Block> {

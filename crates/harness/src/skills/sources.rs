@@ -1,8 +1,9 @@
 //! Where skills come from, and how each kind of source is read.
 
-use std::fs;
+use std::fs::{self, FileType};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
 use strands_core::BoxError;
@@ -21,6 +22,8 @@ const PROJECT_DIRECTORIES: [&str; 5] =
     [".agents/skills", ".claude/skills", ".codex/skills", DEFAULT_DIRECTORY, ".strands/skills"];
 const FILE_NAMES: [&str; 2] = ["SKILL.md", "skill.md"];
 const MAX_BYTES: u64 = 1 << 20;
+/// Parsing YAML is most of the cost of a skill, so a large directory is read on every core.
+const MIN_SKILLS_PER_THREAD: usize = 32;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq)]
@@ -116,14 +119,31 @@ impl Local {
             fs::read_dir(&path)?.map(|entry| entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))));
         let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-        let skills = entries.into_iter().filter_map(|(entry, kind)| {
-            match kind.is_symlink().then(|| self.confine(&entry)) {
-                Some(Ok(real)) => self.skill_in(&real),
-                Some(Err(error)) => Some(Err(skipped(&entry, error))),
-                None => self.skill_in(&entry),
+        let read = |part: &[(PathBuf, FileType)]| -> Vec<Found> {
+            part.iter().filter_map(|(path, kind)| self.skill_at(path, *kind)).collect()
+        };
+        if entries.len() < 2 * MIN_SKILLS_PER_THREAD {
+            return Ok(read(&entries));
+        }
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let parts = entries.chunks(entries.len().div_ceil(cores).max(MIN_SKILLS_PER_THREAD));
+        thread::scope(|scope| {
+            let readers: Vec<_> = parts.map(|part| scope.spawn(move || read(part))).collect();
+            let mut found = Vec::new();
+            for reader in readers {
+                found.extend(reader.join().map_err(|_| io::Error::other("a reader thread failed"))?);
             }
-        });
-        Ok(skills.collect())
+            Ok(found)
+        })
+    }
+
+    /// The skill that a directory's entry is or links to.
+    fn skill_at(&self, path: &Path, kind: FileType) -> Option<Found> {
+        match kind.is_symlink().then(|| self.confine(path)) {
+            Some(Ok(real)) => self.skill_in(&real),
+            Some(Err(error)) => Some(Err(skipped(path, error))),
+            None => self.skill_in(path),
+        }
     }
 
     /// The skill in a directory whose own path holds no link.
