@@ -45,6 +45,13 @@ pub struct HookConfig {
     turn_end: Vec<Script>,
 }
 
+impl HookConfig {
+    /// Whether a script may run after a write, as a formatter does.
+    pub(crate) fn follows_writes(&self) -> bool {
+        !self.after_tool.is_empty() || !self.turn_end.is_empty()
+    }
+}
+
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with a `command`")]
 struct Script {

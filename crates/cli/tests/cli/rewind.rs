@@ -173,6 +173,18 @@ fn changes_of_subagents_and_background_tasks_belong_to_the_turn() {
 }
 
 #[test]
+fn changes_of_script_hooks_belong_to_the_turn() {
+    for event in ["afterTool", "turnEnd"] {
+        let world = World::new();
+        world.config(json!({"hooks": {event: [{"command": "sleep 0.05; echo 1 > formatted; sleep 0.1"}]}}));
+        turn(&world, "one", [write("a", "1")]);
+        assert_eq!(files(&world), "a=1 formatted=1");
+        rewind(&world, &[]).ok();
+        assert_eq!(files(&world), "");
+    }
+}
+
+#[test]
 fn what_is_left_out_is_named() {
     let world = World::new();
     world.write(".gitignore", "ignored\n");

@@ -148,6 +148,19 @@ fn no_output_request_journal_or_log_holds_a_secret() {
 }
 
 #[test]
+fn a_background_command_is_masked_too() {
+    let world = World::new();
+    world.write("file", KEY);
+    let model = Server::new(|request| match texts(request, "tool").is_empty() {
+        true => call("shell", json!({"command": "cat file", "_background_execution": true})),
+        false => say("ok"),
+    });
+    let ran =
+        run(&world, &model, &[("ANTHROPIC_API_KEY", KEY)], &["-p", "go", "--output-format", "stream-json"]);
+    assert!(results(&model)[1].contains(MASK) && !ran.stdout.contains(KEY), "{}", ran.stdout);
+}
+
+#[test]
 fn a_journal_with_masks_resumes() {
     // The second would match from the `n` of an escaped line break.
     let variables =

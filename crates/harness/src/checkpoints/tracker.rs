@@ -75,7 +75,7 @@ impl Tracker {
         }
         let busy = self.busy();
         match (&mut lock(&self.work).activity.only, file) {
-            (Some(written), Some(file)) => written.push(file),
+            (Some(written), Some(file)) if !setup.config.hooks.follows_writes() => written.push(file),
             (only, _) => *only = None,
         }
         busy

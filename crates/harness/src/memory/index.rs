@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, Dir, FileType, statat};
@@ -56,20 +57,19 @@ impl Index {
             }
             handle => handle?,
         };
+        let cache = self.documents.is_empty().then(|| File::open(state.join(CACHE)).ok()).flatten();
+        let loading = cache.map(|cache| thread::spawn(|| load(cache)));
         let mut files = Vec::new();
         for entry in Dir::read_from(&handle)? {
             let entry = entry?;
-            files.extend(
-                entry.file_name().to_str().ok().filter(|file| entry_name(file).is_some()).map(String::from),
-            );
+            let file = entry.file_name().to_str().ok().filter(|file| entry_name(file).is_some());
+            files.extend(file.map(String::from));
         }
-        let now = SystemTime::now();
-        if self.documents.is_empty() && files.len() >= MIN_UNCACHED {
-            let cached =
-                std::fs::read(state.join(CACHE)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
-            self.documents = cached.unwrap_or_default();
+        if let Some(Ok(Some(cached))) = loading.map(JoinHandle::join) {
+            self.documents = cached;
         }
 
+        let now = SystemTime::now();
         let mut earlier = std::mem::take(&mut self.documents);
         let known: HashMap<&str, usize> = earlier.iter().zip(0..).map(|(old, at)| (&*old.file, at)).collect();
         let look = |file: &String| {
@@ -157,6 +157,13 @@ impl Document {
     }
 }
 
+/// `None` if the cache is damaged.
+fn load(mut cache: File) -> Option<Vec<Document>> {
+    let mut bytes = Vec::new();
+    cache.read_to_end(&mut bytes).ok()?;
+    postcard::from_bytes(&bytes).ok()
+}
+
 /// Whether a write after `time` would change the stamp.
 fn is_settled((.., seconds, nanoseconds): Stamp, time: SystemTime) -> bool {
     let changed = Duration::new(seconds.clamp(0, 1 << 40).unsigned_abs(), nanoseconds);
@@ -169,7 +176,7 @@ fn map_in_halves<R: Send>(files: &[String], work: impl Fn(&String) -> Option<R> 
         return map(files);
     }
     let (first, second) = files.split_at(files.len() / 2);
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         let other = scope.spawn(|| map(second));
         let mut results = map(first);
         results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
