@@ -116,7 +116,7 @@ pub(crate) struct AgentArgs {
     pub(crate) context: ContextArgs,
 
     /// default, auto, plan or bypassPermissions
-    #[arg(long, global = true, value_name = "MODE", value_parser = permission_mode, help_heading = "Safety")]
+    #[arg(long, global = true, value_name = "MODE", help_heading = "Safety")]
     pub(crate) permission_mode: Option<PermissionMode>,
     /// What commands and file tools may write: workspace, read-only or off
     #[arg(long, global = true, value_name = "MODE", help_heading = "Safety")]
@@ -206,16 +206,6 @@ fn caching(text: &str) -> Result<bool, &'static str> {
         Ok(true)
     } else {
         on_or_off(text).map_err(|_| "expected auto or off")
-    }
-}
-
-fn permission_mode(text: &str) -> Result<PermissionMode, &'static str> {
-    match text.trim().to_lowercase().replace('-', "").as_str() {
-        "default" => Ok(PermissionMode::Default),
-        "auto" => Ok(PermissionMode::Auto),
-        "plan" => Ok(PermissionMode::Plan),
-        "bypasspermissions" => Ok(PermissionMode::BypassPermissions),
-        _ => Err("expected default, auto, plan or bypassPermissions"),
     }
 }
 

@@ -116,6 +116,13 @@ impl Console {
         self.line(0, DIM, text)
     }
 
+    /// Text as it is, such as a command's output. A line that it leaves open ends before anything else.
+    pub(crate) fn text(&mut self, text: &str) -> io::Result<()> {
+        self.stream("", "", text)?;
+        self.open.take_if(|_| text.ends_with('\n'));
+        Ok(())
+    }
+
     /// Ends any open line and flushes, so that something else can write to the terminal.
     pub(crate) fn settle(&mut self) -> io::Result<()> {
         self.close()?;

@@ -5,11 +5,13 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::mpsc;
 
-use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
+use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, DefaultEditor};
+use strands_core::sandbox::Exit;
 use strands_core::text::spelled_out;
-use strands_core::{Access, Approval, ApprovalRequest, Block, StopReason};
+use strands_core::{Access, Approval, ApprovalRequest, StopReason};
+use strands_harness::commands::{Builtin, Input, Panel, Response, ShellEvent, Spec};
 use strands_harness::mcp::Project;
 use strands_harness::permissions::Suggestions;
 use strands_harness::{Command, Controller, Error, Result, Setup, Update};
@@ -20,6 +22,7 @@ use crate::mcp_questions::{self, Form, TRUST_QUESTION};
 use crate::signals::{INTERRUPTED, Signals};
 
 const PROMPT: &str = "you > ";
+const SECRET: &str = "key (not shown) > ";
 const QUESTION: &str = "allow? [y/N, or say why not] ";
 
 pub(crate) async fn run(setup: Setup, request: Option<String>) -> Result<ExitCode> {
@@ -49,6 +52,8 @@ pub(crate) async fn run(setup: Setup, request: Option<String>) -> Result<ExitCod
         request,
         questions: VecDeque::new(),
         forms: VecDeque::new(),
+        key_wanted: None,
+        greeted: false,
         granting: false,
         busy: true,
         exit: None,
@@ -86,6 +91,9 @@ struct Chat {
     questions: VecDeque<Question>,
     /// Questions from MCP servers, which are asked after those.
     forms: VecDeque<Form>,
+    /// The variable whose value the next line is.
+    key_wanted: Option<&'static str>,
+    greeted: bool,
     /// Whether a grant is on its way, which may settle the questions that wait.
     granting: bool,
     busy: bool,
@@ -102,7 +110,8 @@ struct Question {
 impl Chat {
     fn show(&mut self, update: Update) -> io::Result<()> {
         match update {
-            Update::Ready(info) => {
+            Update::Ready(info) if !self.greeted => {
+                self.greeted = true;
                 let session = info.session_id.map(|id| format!(", session {id}")).unwrap_or_default();
                 let name = info.setup.profile.display_name();
                 self.console.note(&format!("{name} on {}{session}. Type exit to leave.", info.model))?;
@@ -133,7 +142,35 @@ impl Chat {
                 }
                 self.console.note("")?;
             }
-            Update::Failed(error) => console::report(&error),
+            Update::Responded(Response { panel: Some(Panel::Exit), .. }) => self.close(0),
+            Update::Responded(Response { text, panel }) => {
+                self.busy = false;
+                self.key_wanted = if let Some(Panel::EnterKey(name)) = panel { Some(name) } else { None };
+                self.console.text(&format!("{text}\n\n"))?;
+            }
+            Update::Shell(ShellEvent::Output(text)) => self.console.text(&text)?,
+            Update::Shell(ShellEvent::Ended { exit, saved }) => {
+                self.busy = false;
+                if let Some(path) = saved {
+                    self.console.note(&format!("[the whole output is in {}]", path.display()))?;
+                }
+                match exit {
+                    Exit::Code(0) => {}
+                    Exit::Code(code) => self.console.note(&format!("(exit status {code})"))?,
+                    Exit::TimedOut | Exit::Cancelled => self.console.note("[cancelled]")?,
+                }
+                self.console.note("")?;
+            }
+            // A rule that cannot be granted fails inside a turn, which goes on.
+            Update::Failed(error) if self.granting => {
+                self.granting = false;
+                console::report(&error);
+            }
+            Update::Failed(error) => {
+                self.busy = false;
+                self.console.settle()?;
+                console::report(&error);
+            }
             _ => {}
         }
         Ok(())
@@ -156,7 +193,7 @@ impl Chat {
             self.console.settle()?;
             self.keyboard.ask(form.ask());
         } else if !self.busy {
-            self.keyboard.ask(PROMPT);
+            self.keyboard.ask(if self.key_wanted.is_some() { SECRET } else { PROMPT });
         }
         Ok(())
     }
@@ -178,11 +215,16 @@ impl Chat {
                 console::report(&Error::new(format!("cannot read from the terminal: {error}")));
                 self.close(1);
             }
+            (Ok(key), None) if self.key_wanted.is_some() => {
+                self.busy = true;
+                let variables = self.key_wanted.take().map(|name| (name, key)).into_iter().collect();
+                self.controller.send(Command::SetVariables(variables));
+            }
             (Ok(line), None) if is(&line, &["exit", "quit", "/exit", "/quit"]) => self.close(0),
             (Ok(line), None) if is(&line, &[""]) => {}
             (Ok(line), None) => {
                 if !io::stdout().is_terminal() {
-                    self.console.note(&format!("{PROMPT}{line}"))?;
+                    self.console.note(&format!("{PROMPT}{}", without_key(&line)))?;
                 }
                 self.send(line);
             }
@@ -192,7 +234,7 @@ impl Chat {
 
     fn send(&mut self, request: String) {
         self.busy = true;
-        self.controller.send(Command::Prompt(vec![Block::Text(request)]));
+        self.controller.send(Command::Input(Input::new(request)));
     }
 
     fn signal(&mut self, status: u8) {
@@ -245,6 +287,25 @@ impl Question {
     }
 }
 
+/// `line`, or only its command if someone may have typed a key after that.
+fn without_key(line: &str) -> &str {
+    let first = line.split_whitespace().next().unwrap_or_default();
+    let spec = first.strip_prefix('/').and_then(Spec::named);
+    if spec.is_some_and(|spec| spec.builtin == Builtin::ApiKey) { first } else { line }
+}
+
+/// Reads a line that the terminal does not show.
+fn read_secret() -> Result<String, ReadlineError> {
+    let shown = termios::tcgetattr(io::stdin()).map_err(io::Error::from)?;
+    let mut hidden = shown.clone();
+    hidden.local_modes = (hidden.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
+    termios::tcsetattr(io::stdin(), OptionalActions::Now, &hidden).map_err(io::Error::from)?;
+    let mut line = String::new();
+    let read = io::stderr().write_all(SECRET.as_bytes()).and_then(|()| io::stdin().read_line(&mut line));
+    termios::tcsetattr(io::stdin(), OptionalActions::Now, &shown).map_err(io::Error::from)?;
+    Ok(read.map(|_| line)?)
+}
+
 fn is(line: &str, words: &[&str]) -> bool {
     words.iter().any(|word| line.trim().eq_ignore_ascii_case(word))
 }
@@ -268,9 +329,9 @@ impl Keyboard {
         let modes = termios::tcgetattr(io::stdin()).ok();
         std::thread::spawn(move || {
             for prompt in asked {
-                let line = editor.readline(prompt);
+                let line = if prompt == SECRET { read_secret() } else { editor.readline(prompt) };
                 if let (Ok(line), PROMPT) = (&line, prompt) {
-                    let _ = editor.add_history_entry(line);
+                    let _ = editor.add_history_entry(without_key(line));
                 }
                 let _ = sender.send(line);
             }

@@ -16,13 +16,15 @@ use crate::checkpoints::Checkpointing;
 use crate::config::SearchChoice;
 use crate::secrets::Masking;
 use crate::services::Services;
-use crate::{Error, Result, context, memory, plugins, prompt, script_hooks, subagent};
+use crate::{Error, Result, agents, context, memory, plugins, prompt, script_hooks, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Role {
     /// 0 for the main agent, and one more for each level of delegation.
     pub(crate) depth: u32,
+    /// A subagent's id among the chat's agents.
+    pub(crate) agent_id: Option<String>,
     /// Appended to the system prompt.
     pub(crate) instructions: String,
     pub(crate) model: Option<String>,
@@ -59,6 +61,7 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
 
     agent.tools.retain(|tool| role.allows(&tool.spec().name));
     subagent::install(&mut agent, services, role);
+    agents::install(&mut agent, services, role);
     memory::install(&mut agent, services, role);
     Checkpointing::install(&mut agent, services, tasks);
     agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);

@@ -3,10 +3,12 @@
 //! A front end gathers a [`Setup`], starts a [`Controller`] with it, sends it [`Command`]s and reads
 //! [`Update`]s. This crate knows nothing of terminals or of JSON-RPC.
 
+pub mod agents;
 mod answer;
 mod assemble;
 pub mod background;
 pub mod checkpoints;
+pub mod commands;
 pub mod config;
 pub mod context;
 mod controller;
@@ -26,7 +28,7 @@ mod setup;
 pub mod skills;
 mod subagent;
 
-pub use controller::{Command, Controller, SessionInfo, TurnReport, Update, Updates};
+pub use controller::{Command, Controller, Fork, SessionInfo, TurnReport, Update, Updates};
 pub use error::{Error, Result};
 pub use services::list_models;
 pub use setup::{Host, Options, Parts, Setup};

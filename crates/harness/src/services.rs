@@ -7,6 +7,7 @@ use strands_http::Client;
 use strands_models::{Capabilities, Effort, ModelSettings, Providers};
 use strands_sandbox::{HostSandbox, Policy};
 
+use crate::agents::Member;
 use crate::checkpoints::Tracker;
 use crate::config::SearchChoice;
 use crate::context::Stash;
@@ -23,6 +24,7 @@ use crate::{Error, Result, Setup, mcp};
 pub(crate) struct Services {
     pub(crate) setup: Setup,
     pub(crate) link: Arc<Link>,
+    pub(crate) member: Arc<Member>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) http: Client,
     providers: Providers,
@@ -43,9 +45,24 @@ pub(crate) struct Services {
     pub(crate) mcp: mcp::Servers,
 }
 
+/// What new services take over from earlier ones.
+pub(crate) enum Origin<'a> {
+    /// Only the way to the front end and the place in the chat.
+    New(Arc<Link>, Arc<Member>),
+    /// For another session in the same workspace: whatever has not changed, but for the session.
+    NextTo(&'a Services),
+    /// The session too.
+    Same(&'a Services),
+}
+
 impl Services {
-    /// Checks `setup` and opens what it names. What has not changed since `previous` is carried over.
-    pub(crate) async fn start(setup: Setup, link: Arc<Link>, previous: Option<&Self>) -> Result<Arc<Self>> {
+    /// Checks `setup` and opens what it names.
+    pub(crate) async fn start(setup: Setup, origin: Origin<'_>) -> Result<Arc<Self>> {
+        let (link, member, previous, same_session) = match origin {
+            Origin::New(link, member) => (link, member, None, None),
+            Origin::NextTo(old) => (old.link.clone(), old.member.clone(), Some(old), None),
+            Origin::Same(old) => (old.link.clone(), old.member.clone(), Some(old), Some(old)),
+        };
         refuse_code(&setup)?;
         let mcp_plan = mcp::Plan::load(&setup)?;
         let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
@@ -62,7 +79,7 @@ impl Services {
             }
         };
 
-        let (session, stash) = match previous {
+        let (session, stash) = match same_session {
             Some(previous) => (previous.session.clone(), previous.stash.clone()),
             None => match Session::open(&setup, secrets.clone())? {
                 Some(session) => (Some(session.clone()), Arc::new(Stash::new(session.stash()))),
@@ -70,7 +87,7 @@ impl Services {
             },
         };
 
-        let checkpoints = match previous {
+        let checkpoints = match same_session {
             Some(previous) => previous.checkpoints.clone(),
             None => session.clone().map(|session| Tracker::new(session, link.clone())),
         };
@@ -95,6 +112,7 @@ impl Services {
         Ok(Arc::new(Self {
             setup,
             link,
+            member,
             secrets,
             http,
             providers,
@@ -109,6 +127,16 @@ impl Services {
             subagents,
             mcp,
         }))
+    }
+
+    /// The setup of a new session that is like this one.
+    pub(crate) fn fresh_setup(&self) -> Setup {
+        let mut setup = self.setup.clone();
+        setup.options.continue_latest = false;
+        setup.profile.session.0.iter_mut().for_each(|session| session.id = None);
+        setup.profile.model = Some(self.model_name.clone());
+        setup.config.permissions.allow = self.gate.grants().granted().allow;
+        setup
     }
 
     /// Ends what would outlive the process, or be cut off by its exit.

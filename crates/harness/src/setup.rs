@@ -58,7 +58,11 @@ pub struct Options {
     pub can_ask: bool,
     /// Whether a turn may end while background tasks run. Their results then start turns of their own.
     pub detach_tasks: bool,
+    /// Whether the front end can show several agents. `/fork` then starts one, and they can message each other.
+    pub live_forks: bool,
     pub permission_mode: PermissionMode,
+    /// The mode that `/plan off` returns to.
+    pub mode_after_plan: PermissionMode,
     pub sandbox: SandboxMode,
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use strands_core::sandbox::OpenFile;
-use strands_core::{Access, CancellationToken, Tool, ToolContext, ToolError, ToolOutput};
+use strands_core::{Access, CancellationToken, ResultBlock, Tool, ToolContext, ToolError, ToolOutput};
 
 use crate::builtin::{Builtin, page_limit};
 use crate::capture::last_break;
@@ -24,6 +24,12 @@ const SNIFF_BYTES: u64 = 8 * 1024;
 pub fn read(media: bool) -> impl Tool + 'static {
     let kinds = if media { ", or view an image, PDF or Office document" } else { "" };
     ReadTool { media }.named("read", format!("Read a text file as numbered lines{kinds}."))
+}
+
+/// The image or document that `content` is, within the limits of every provider, or `None` if it is neither.
+pub fn load_media(path: &Path, content: impl Read) -> io::Result<Option<ResultBlock>> {
+    let (head, rest) = sniff(content)?;
+    Media::detect(path, &head)?.map(|media| media.load(path, head.as_slice().chain(rest))).transpose()
 }
 
 #[derive(Clone, Copy)]

@@ -4,15 +4,13 @@ use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
 
 use clap::Subcommand;
-use strands_core::text::clip;
-use strands_harness::mcp::{self, Project, ServerStatus, State};
+use strands_harness::mcp::{self, Project, ServerStatus};
 use strands_harness::{Error, Result, Setup};
 
 use crate::console::{self, say};
 use crate::mcp_questions::{TRUST_QUESTION, introduce, is_yes};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-const DESCRIPTION_CHARS: usize = 80;
 const DISCOVERY_OFF: &str = "MCP discovery is off, so only the profile's servers and --mcp-config files count; \
                              it needs `settings.mcpDiscovery` true and STRANDS_CLI_MCP_DISCOVERY unset";
 
@@ -60,27 +58,7 @@ async fn list(setup: &Setup) -> Result<()> {
             console::warn(DISCOVERY_OFF);
         }
     }
-    status.servers.iter().flat_map(describe).try_for_each(|line| say(&line.replace('\n', " ")))
-}
-
-fn describe(ServerStatus { name, source, state, tools, prompts }: &ServerStatus) -> Vec<String> {
-    let state = match state {
-        State::Connected => "connected".into(),
-        State::Disabled => "disabled".into(),
-        State::NeedsSignIn => format!("needs `strands mcp login {name}`"),
-        State::Failed(cause) => format!("failed: it {cause}"),
-    };
-    let mut lines = vec![format!("{name}: {state}"), format!("  from: {source}")];
-    if !tools.is_empty() {
-        lines.push(format!("  tools: {}", tools.join(", ")));
-    }
-    lines.extend(prompts.iter().map(|prompt| {
-        let usage = format!("{} {}", prompt.command, prompt.arguments);
-        let line =
-            format!("  prompt: {}  {}", usage.trim_end(), clip(&prompt.description, DESCRIPTION_CHARS));
-        line.trim_end().to_owned()
-    }));
-    lines
+    status.servers.iter().flat_map(ServerStatus::describe).try_for_each(|line| say(&line.replace('\n', " ")))
 }
 
 async fn login(setup: &Setup, server: &str) -> Result<()> {

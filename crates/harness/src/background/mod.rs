@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 use strands_core::hook::{AfterInvocation, BeforeModelCall, HookResult, Scope};
 use strands_core::{AgentBuilder, Block, Change, Hook, Message, StopReason, ToolUse, async_trait};
-pub(crate) use tasks::Tasks;
+pub(crate) use tasks::{STATE_KEY, Tasks};
 pub use tasks::{TaskInfo, TaskStatus};
 pub(crate) use tools::is_receipt;
 use tools::{Deferrable, MANAGE};
@@ -47,12 +47,13 @@ enum When {
 }
 
 /// Tools that `*` does not cover: they return at once, or their order matters.
-const FOREGROUND: [&str; 10] = [
+const FOREGROUND: [&str; 11] = [
     "read",
     "write",
     "edit",
     "todo_write",
     "skills",
+    "message_agent",
     "search_memory",
     "retrieve_context",
     "summarize_context",

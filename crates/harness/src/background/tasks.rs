@@ -17,7 +17,7 @@ use super::BackgroundConfig;
 use crate::Update;
 use crate::link::Link;
 
-const STATE_KEY: &str = "strands.backgroundTasks";
+pub(crate) const STATE_KEY: &str = "strands.backgroundTasks";
 /// Tasks that are queued, working or waiting for delivery.
 const MAX_OPEN: usize = 100;
 /// Delivered tasks that can still be listed.
@@ -147,7 +147,7 @@ impl Tasks {
         Ok(info)
     }
 
-    pub(super) fn list(&self) -> Vec<TaskInfo> {
+    pub(crate) fn list(&self) -> Vec<TaskInfo> {
         lock(&self.inner).tasks.iter().map(|task| task.info.clone()).collect()
     }
 
@@ -161,7 +161,7 @@ impl Tasks {
     }
 
     /// Cancels the task and waits for it to wind up.
-    pub(super) async fn cancel(&self, id: &str) -> Option<()> {
+    pub(crate) async fn cancel(&self, id: &str) -> Option<()> {
         lock(&self.inner).find(id)?.cancel.cancel();
         self.wait_until(|tasks| tasks.iter().all(|task| task.info.task_id != id || task.content.is_some()))
             .await;
@@ -184,6 +184,14 @@ impl Tasks {
             inner.tasks.remove(oldest);
         }
         inner.save(state);
+    }
+
+    /// Whether any task is still running, or has succeeded and the model has not heard.
+    pub(crate) fn any_at_stake(&self) -> bool {
+        let at_stake = |task: &Task| {
+            task.content.is_none() || task.is_due() && task.info.status == TaskStatus::Completed
+        };
+        lock(&self.inner).tasks.iter().any(at_stake)
     }
 
     pub(crate) fn any_undelivered(&self) -> bool {

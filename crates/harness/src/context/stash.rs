@@ -34,6 +34,16 @@ impl Stash {
         Self::new(UnlinkedFile { directory, contents: Mutex::default() })
     }
 
+    /// Takes a copy of every entry of `other`.
+    pub(crate) async fn copy_from(&self, other: &Self) -> io::Result<()> {
+        for reference in other.storage.list("").await? {
+            if let Some(entry) = other.storage.read(&reference).await? {
+                self.storage.write(&reference, entry).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Stores `text`, and returns its reference: `wanted`, unless that is taken.
     pub(super) async fn put(&self, wanted: &str, text: &str) -> io::Result<String> {
         let entry = serde_json::to_vec(&json!({"version": VERSION, "text": text}))?;

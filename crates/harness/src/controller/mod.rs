@@ -3,23 +3,35 @@
 //! One task owns the agent. While a turn runs, that task still takes commands: it acts at once on those that
 //! steer, cancel or approve, and queues the rest.
 
+mod fork;
 mod inbox;
+mod meter;
 mod protocol;
 mod rewind;
+mod slash;
+mod switch;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+pub use fork::Fork;
+pub(crate) use fork::Seed;
+use futures_util::future::BoxFuture;
 use inbox::{Inbox, Job};
+pub(crate) use meter::Meter;
 pub use protocol::{Command, SessionInfo, TurnReport, Update};
+use strands_core::text::estimate_tokens;
 use strands_core::{Agent, AgentError, Block, Message, Outcome, Run, Spend, StopReason};
 use tokio::sync::mpsc;
 
+use crate::agents::{Address, AgentStatus};
 use crate::assemble::{Role, assemble};
 use crate::background::Tasks;
 use crate::checkpoints::Timeline;
+use crate::commands::{self, View};
 use crate::link::Link;
-use crate::services::Services;
-use crate::{Error, Result, Setup, context};
+use crate::plugins::todos::{self, Todo};
+use crate::services::{Origin, Services};
+use crate::{Error, Result, Setup, context, session};
 
 /// A handle on a running session. Dropping the last clone closes the session.
 #[derive(Debug, Clone)]
@@ -31,27 +43,33 @@ pub type Updates = mpsc::UnboundedReceiver<Update>;
 impl Controller {
     /// Opens or resumes a session, and runs it on the current Tokio runtime.
     pub async fn start(setup: Setup) -> Result<(Self, Updates)> {
-        let (updates_sender, updates) = mpsc::unbounded_channel();
-        let (sender, commands) = mpsc::unbounded_channel();
-        let link = Link::new(updates_sender, setup.parts.secrets.clone());
-        let services = Services::start(setup, link.clone(), None).await?;
-        let tasks = Tasks::new(Some(link.clone()));
-        let agent = match checked_agent(&services, &tasks) {
-            Ok(agent) => agent,
-            Err(error) => {
-                services.close().await;
-                return Err(error);
-            }
-        };
-        let mut session = Live { services, tasks, agent, spend: Spend::default() };
-        if let Err(error) = session.load() {
-            session.services.close().await;
-            return Err(error);
-        }
-        session.announce();
-        let inbox = Inbox::new(commands, link, session.services.gate.grants().clone());
-        tokio::spawn(session.serve(inbox));
-        Ok((Self(sender), updates))
+        Self::launch(setup, None).await.map(|(_, controller, updates)| (controller, updates))
+    }
+
+    /// Also gives the agent's id. It is boxed because a session can launch another.
+    fn launch(setup: Setup, seed: Option<Seed>) -> BoxFuture<'static, Result<(String, Self, Updates)>> {
+        Box::pin(async move {
+            let (updates_sender, updates) = mpsc::unbounded_channel();
+            let (sender, commands) = mpsc::unbounded_channel();
+            let link = Link::new(updates_sender, setup.parts.secrets.clone());
+            let watcher = if setup.options.live_forks { Arc::downgrade(&link) } else { Weak::new() };
+            let address = Address::Conversation { commands: sender.downgrade(), watcher };
+            let roster = seed.as_ref().map(|seed| seed.roster.clone()).unwrap_or_default();
+            let name = seed.as_ref().map_or(setup.profile.display_name(), |seed| &seed.name).to_owned();
+            let member = Arc::new(roster.join(&name, None, address));
+            let services = Services::start(setup, Origin::New(link, member)).await?;
+            let (session, warnings) = match Live::open(services.clone(), seed).await {
+                Ok(opened) => opened,
+                Err(error) => {
+                    services.close().await;
+                    return Err(error);
+                }
+            };
+            session.introduce(warnings, &name);
+            let inbox = Inbox::new(commands, session.view());
+            tokio::spawn(session.serve(inbox));
+            Ok((services.member.id.clone(), Self(sender), updates))
+        })
     }
 
     /// Does nothing once the session has closed.
@@ -66,57 +84,95 @@ struct Live {
     tasks: Arc<Tasks>,
     agent: Agent,
     spend: Spend,
+    meter: Arc<Meter>,
+    /// Results that a cancelled or failed turn left behind wait for the next prompt.
+    may_continue: bool,
+    catalogued: bool,
 }
 
 impl Live {
+    /// Also gives what could not be read. The front end hears nothing yet.
+    async fn open(services: Arc<Services>, seed: Option<Seed>) -> Result<(Self, Vec<String>)> {
+        let tasks = Tasks::new(Some(services.link.clone()));
+        let agent = checked_agent(&services, &tasks)?;
+        let (spend, meter) = Default::default();
+        let mut session =
+            Self { services, tasks, agent, spend, meter, may_continue: false, catalogued: false };
+        let warnings = session.read_journal()?;
+        if let Some(seed) = seed {
+            session.plant(seed).await?;
+        }
+        Ok((session, warnings))
+    }
+
     async fn serve(mut self, mut inbox: Inbox) {
-        let link = self.services.link.clone();
-        // Results that a cancelled or failed turn left behind wait for the next prompt.
-        let mut may_continue = false;
         loop {
             let job = tokio::select! {
                 biased;
                 job = inbox.next() => job,
-                () = self.tasks.result_ready(), if may_continue => Some(Job::Turn(Vec::new())),
+                () = self.tasks.result_ready(), if self.may_continue => Some(Job::Turn(Vec::new())),
             };
-            match job {
-                Some(Job::Turn(input)) => may_continue = self.turn(input, &mut inbox).await,
-                Some(Job::Compact) => {
-                    link.send(self.compact(&mut inbox).await.map_or_else(Update::Failed, Update::Compacted));
-                }
-                Some(Job::Reconfigure(setup)) => {
-                    self.reconfigure(*setup).await.unwrap_or_else(|error| link.send(Update::Failed(error)));
-                }
-                Some(Job::Rewind { target, force }) => {
-                    may_continue = false;
-                    link.send(self.rewind(target, force).await.map_or_else(Update::Failed, Update::Rewound));
-                }
-                Some(Job::ListTurns) => {
-                    link.send(
-                        self.on_timeline(Timeline::turns).await.map_or_else(Update::Failed, Update::Turns),
-                    );
-                }
-                Some(Job::Diff { turn }) => {
-                    let diff = self.on_timeline(move |timeline| timeline.diff(turn)).await;
-                    link.send(diff.map_or_else(Update::Failed, Update::Diff));
-                }
-                None => break,
-            }
+            let Some(job) = job else { break };
+            // Boxed, so that an idle session does not hold the room that its largest job needs.
+            let last = Box::pin(self.work(job, &mut inbox)).await;
+            inbox.view = self.view();
+            last.transpose()
+                .into_iter()
+                .for_each(|last| self.services.link.send(last.unwrap_or_else(Update::Failed)));
         }
-        self.tasks.cancel_all().await;
-        self.settle_checkpoint().await;
-        self.close_memory();
-        self.services.close().await;
+        inbox.close().await;
+        let services = self.services.clone();
+        self.wind_up(true).await;
+        services.close().await;
+        let link = services.link.clone();
         // Releases the session's lock, so that whoever hears `Closed` can open it again.
-        drop(self);
+        drop(services);
         link.send(Update::Closed);
     }
 
-    /// Runs one turn, and says whether it ended of its own accord.
-    async fn turn(&mut self, input: Vec<Block>, inbox: &mut Inbox) -> bool {
+    /// Does a job, and gives the update that ends it.
+    async fn work(&mut self, job: Job, inbox: &mut Inbox) -> Result<Option<Update>> {
+        Ok(Some(match job {
+            Job::Turn(input) => Update::TurnEnded(self.turn(input, "", inbox).await),
+            Job::Typed(input) => {
+                let text = input.text.clone();
+                Update::TurnEnded(self.turn(input.into_blocks(), &text, inbox).await)
+            }
+            Job::Shell(script) => {
+                let run = self.new_run();
+                Update::Shell(
+                    inbox.attend(&run, commands::shell::run(&script, &self.services, &run.cancel)).await?,
+                )
+            }
+            Job::Slash(spec, arguments) => {
+                return Ok(self.obey(spec, &arguments, inbox).await?.map(Update::Responded));
+            }
+            Job::Resume(entry) => Update::Responded(self.resume(&entry).await?),
+            Job::SetVariables(variables) => Update::Responded(self.set_variables(&variables).await?),
+            Job::Compact => Update::Compacted(self.compact(inbox).await?),
+            Job::Reconfigure(setup) => return self.reconfigure(*setup).await.map(|()| None),
+            Job::Rewind { target, force } => Update::Rewound(self.rewind(target, force).await?),
+            Job::ListTurns => Update::Turns(self.on_timeline(Timeline::turns).await?),
+            Job::Diff { turn } => Update::Diff(self.on_timeline(move |timeline| timeline.diff(turn)).await?),
+        }))
+    }
+
+    /// Ends the session's own work, and saves what it consumed.
+    async fn wind_up(mut self, with_memory: bool) {
+        self.tasks.cancel_all().await;
+        self.settle_checkpoint().await;
+        self.record_late_spend(self.meter.take_spend());
+        if with_memory {
+            self.close_memory();
+        }
+    }
+
+    /// `typed` is the text whose mentions are attached.
+    async fn turn(&mut self, input: Vec<Block>, typed: &str, inbox: &mut Inbox) -> TurnReport {
         let run = self.new_run();
+        self.services.member.set_status(AgentStatus::Working);
         self.services.link.send(Update::TurnStarted { input: input.clone() });
-        let mut outcome = inbox.attend(&run, self.invoke(input, &run)).await;
+        let mut outcome = inbox.attend(&run, self.invoke(input, typed, &run)).await;
         let stop_reason = outcome.as_ref().ok().map(|outcome| outcome.stop_reason);
         if !self.services.setup.detaches_tasks() {
             self.tasks.cancel_all().await;
@@ -124,18 +180,30 @@ impl Live {
 
         self.settle_checkpoint().await;
 
-        let mut spend = run.spend();
+        let mut spend = self.meter.take_spend();
         spend += self.services.memory.as_ref().map(|memory| memory.take_spend()).unwrap_or_default();
         self.spend += spend;
         if let Some(session) = &self.services.session {
             let saved = session.end_turn(stop_reason, spend).map_err(AgentError::Record);
             outcome = outcome.and_then(|outcome| Ok(saved.map(|()| outcome)?));
         }
-        self.services.link.send(Update::TurnEnded(TurnReport { outcome, spend, session_spend: self.spend }));
-        stop_reason == Some(StopReason::EndTurn)
+        self.enter_in_catalog().await;
+        self.may_continue = stop_reason == Some(StopReason::EndTurn);
+        self.services.member.set_status(AgentStatus::Idle);
+        TurnReport { outcome, spend, session_spend: self.spend }
     }
 
-    async fn invoke(&mut self, input: Vec<Block>, run: &Run) -> Result<Outcome> {
+    /// Lets other workspaces find the sessions that a person has chatted in.
+    async fn enter_in_catalog(&mut self) {
+        if self.services.setup.options.can_ask && !std::mem::replace(&mut self.catalogued, true) {
+            let setup = self.services.setup.clone();
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || session::remember(&setup)).await {
+                self.services.link.warn(format!("{error}; other workspaces will not list this session"));
+            }
+        }
+    }
+
+    async fn invoke(&mut self, mut input: Vec<Block>, typed: &str, run: &Run) -> Result<Outcome> {
         if let Some(session) = &self.services.session {
             session.begin_turn(&Message::user(input.clone()).text()).map_err(AgentError::Record)?;
             // What background tasks change from here on belongs to this turn.
@@ -150,31 +218,39 @@ impl Live {
             self.agent = agent;
             self.services.link.send(Update::ToolsChanged(self.info()));
         }
+        input.extend(commands::expand_mentions(typed, &self.services, run).await);
         Ok(self.agent.invoke(input, run).await?)
     }
 
     async fn compact(&mut self, inbox: &mut Inbox) -> Result<context::Compaction> {
         let run = self.new_run();
         let compaction = inbox.attend(&run, context::compact(&mut self.agent, &self.services, &run)).await;
-        self.spend += run.spend();
-        if let Some(session) = self.services.session.as_ref().filter(|_| {
-            run.spend() != Spend::default() || compaction.as_ref().is_ok_and(|done| done.messages > 0)
-        }) {
-            session.end_turn(None, run.spend()).map_err(AgentError::Record)?;
+        let spend = self.meter.take_spend();
+        self.spend += spend;
+        if let Some(session) =
+            self.services.session.as_ref().filter(|_| {
+                spend != Spend::default() || compaction.as_ref().is_ok_and(|done| done.messages > 0)
+            })
+        {
+            session.end_turn(None, spend).map_err(AgentError::Record)?;
         }
         compaction
     }
 
     fn new_run(&self) -> Run {
         let (setup, link) = (&self.services.setup, self.services.link.clone());
-        let mut run =
-            Run::new(move |event| link.send(Update::Event(event))).with_limits(setup.options.limits);
+        let meter = self.meter.clone();
+        let watch = move |event| {
+            meter.observe(&event);
+            link.send(Update::Event(event));
+        };
+        let mut run = Run::new(watch).with_limits(setup.options.limits);
         run.retry = setup.profile.agent_config.retry_policy();
         run
     }
 
     async fn reconfigure(&mut self, setup: Setup) -> Result<()> {
-        let services = Services::start(setup, self.services.link.clone(), Some(&self.services)).await?;
+        let services = Services::start(setup, Origin::Same(&self.services)).await?;
         let mut agent = checked_agent(&services, &self.tasks)?;
         agent.replace_conversation(self.agent.replace_conversation(Default::default()));
         if services.memory.as_ref().map(Arc::as_ptr) != self.services.memory.as_ref().map(Arc::as_ptr) {
@@ -189,7 +265,10 @@ impl Live {
     fn close_memory(&mut self) {
         let Some(memory) = &self.services.memory else { return };
         memory.close();
-        let spend = memory.take_spend();
+        self.record_late_spend(memory.take_spend());
+    }
+
+    fn record_late_spend(&mut self, spend: Spend) {
         self.spend += spend;
         if let Some(session) = self.services.session.as_ref().filter(|_| spend != Spend::default())
             && let Err(error) = session.record_spend(spend)
@@ -198,17 +277,33 @@ impl Live {
         }
     }
 
-    /// Takes the conversation from the journal.
-    fn load(&mut self) -> Result<()> {
-        if let Some(session) = &self.services.session {
-            let history = session.load()?;
-            history.warnings.into_iter().for_each(|warning| self.services.link.warn(warning));
-            self.tasks.restore(history.conversation.state());
-            self.agent.replace_conversation(history.conversation);
-            self.spend = history.spend;
-        }
+    /// Takes the conversation from the journal, and says what could not be read.
+    fn read_journal(&mut self) -> Result<Vec<String>> {
+        let Some(session) = &self.services.session else { return Ok(Vec::new()) };
+        let history = session.load()?;
+        self.tasks.restore(history.conversation.state());
+        self.agent.replace_conversation(history.conversation);
+        self.spend = history.spend;
+        Ok(history.warnings)
+    }
+
+    fn show_transcript(&self, warnings: Vec<String>) {
+        warnings.into_iter().for_each(|warning| self.services.link.warn(warning));
         self.services.link.send(Update::Transcript(self.agent.conversation().messages().to_vec()));
-        Ok(())
+    }
+
+    fn view(&self) -> Arc<View> {
+        self.meter.measure(&self.agent);
+        Arc::new(View {
+            info: self.info(),
+            services: self.services.clone(),
+            tasks: self.tasks.clone(),
+            model: self.agent.model().clone(),
+            state: self.agent.conversation().state().clone(),
+            meter: self.meter.clone(),
+            system_tokens: estimate_tokens(self.agent.system_prompt()),
+            seed: self.services.setup.options.live_forks.then(|| self.seed()),
+        })
     }
 
     fn announce(&self) {
@@ -220,6 +315,7 @@ impl Live {
         let services = &self.services;
         Box::new(SessionInfo {
             session_id: services.session.as_ref().map(|session| session.id().to_owned()),
+            agent_id: services.member.id.clone(),
             model: self.agent.model().id().to_owned(),
             efforts: services
                 .capabilities(&services.model_name)
@@ -230,6 +326,8 @@ impl Live {
             skills: services.skills.list(),
             setup: services.setup.clone(),
             spend: self.spend,
+            context_tokens: self.agent.context_tokens(),
+            todos: Todo::list(&self.agent.conversation().state().get(todos::STATE_KEY)),
         })
     }
 }

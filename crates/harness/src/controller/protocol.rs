@@ -2,24 +2,35 @@
 
 use std::sync::Arc;
 
-use strands_core::{Approval, ApprovalRequest, Block, Event, Message, Outcome, Spend, StopReason, ToolSpec};
+use strands_core::{
+    Approval, ApprovalRequest, Block, Env, Event, Message, Outcome, Spend, StopReason, ToolSpec,
+};
 use strands_models::Effort;
 
+use super::Fork;
+use crate::agents::AgentInfo;
 use crate::background::TaskInfo;
 use crate::checkpoints::{FileDiff, Rewound, Target, TurnSummary};
+use crate::commands::{Input, Response, ShellEvent};
 use crate::context::Compaction;
 use crate::permissions::{Granted, Suggestions};
+use crate::plugins::todos::Todo;
+use crate::session::CatalogEntry;
 use crate::skills::SkillInfo;
 use crate::{Error, Result, Setup, mcp};
 
 /// A request to a session. Those that need the agent wait, in order, for the running turn to end.
 #[derive(Debug)]
 pub enum Command {
-    /// Starts a turn.
+    /// What a person typed: a prompt, a slash command or a `!command`. Unless it joins the running turn, it
+    /// ends with one of [`Update::TurnEnded`], [`Update::Responded`], [`ShellEvent::Ended`] and
+    /// [`Update::Failed`].
+    Input(Input),
+    /// Starts a turn with exactly this content.
     Prompt(Vec<Block>),
     /// Joins the running turn before its next model call, or else starts one.
     Steer(Vec<Block>),
-    /// Stops the running turn. Queued prompts stay queued.
+    /// Stops the running turn or command. Queued prompts stay queued.
     Cancel,
     /// Answers an [`Update::ApprovalRequested`].
     Approve { id: u64, approval: Approval },
@@ -43,6 +54,11 @@ pub enum Command {
     ListTurns,
     /// Asks for [`Update::Diff`]: the changes since this turn began, or since the session did.
     Diff { turn: Option<usize> },
+    /// Leaves this session for a saved one. Ends with [`Update::Responded`] or, if this one goes on,
+    /// [`Update::Failed`].
+    Resume(Box<CatalogEntry>),
+    /// Sets variables, such as an API key, in memory alone. Ends likewise.
+    SetVariables(Env),
     /// Stops everything, saves, and ends with [`Update::Closed`].
     Close,
 }
@@ -77,6 +93,12 @@ pub enum Update {
     /// A background task was added or changed its status.
     Task(TaskInfo),
     TurnEnded(TurnReport),
+    Responded(Response),
+    Shell(ShellEvent),
+    /// Only with [`Options::live_forks`](crate::Options), like `Agents`.
+    Forked(Arc<Fork>),
+    /// Every agent of the chat, whenever one joins, leaves, is renamed or changes its status.
+    Agents(Vec<AgentInfo>),
     Compacted(Compaction),
     Rewound(Rewound),
     Turns(Vec<TurnSummary>),
@@ -92,6 +114,8 @@ pub enum Update {
 pub struct SessionInfo {
     /// `None` if sessions are off.
     pub session_id: Option<String>,
+    /// Its id in [`Update::Agents`].
+    pub agent_id: String,
     /// `provider/id`.
     pub model: String,
     /// The levels that the model accepts.
@@ -104,6 +128,9 @@ pub struct SessionInfo {
     pub setup: Setup,
     /// Everything that the session has consumed, in earlier runs too.
     pub spend: Spend,
+    /// The size of the next request.
+    pub context_tokens: u64,
+    pub todos: Vec<Todo>,
 }
 
 /// How a turn ended.

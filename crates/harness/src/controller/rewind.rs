@@ -6,11 +6,13 @@ use crate::{Error, Result};
 
 impl Live {
     pub(super) async fn rewind(&mut self, target: Target, force: bool) -> Result<Rewound> {
+        self.may_continue = false;
         self.tasks.cancel_all().await;
         let rewound = self.on_timeline(move |timeline| timeline.rewind(target, force)).await;
         // A rewind that failed halfway is on record too.
         if rewound.as_ref().err().is_none_or(Timeline::is_half_done) {
-            self.load()?;
+            let warnings = self.read_journal()?;
+            self.show_transcript(warnings);
         }
         rewound
     }

@@ -14,6 +14,7 @@ pub use elicitation::{Elicitation, Field};
 pub use prompts::PromptCommand;
 pub(crate) use servers::Servers;
 pub(crate) use sources::Plan;
+use strands_core::text::clip;
 use strands_http::Client;
 use strands_mcp::ServerConfig;
 pub use strands_mcp::{Answer, Login, Question};
@@ -55,6 +56,31 @@ pub enum State {
     NeedsSignIn,
     /// With the rest of a sentence that begins with the server's name.
     Failed(String),
+}
+
+impl ServerStatus {
+    /// A few lines for a person.
+    pub fn describe(&self) -> Vec<String> {
+        const DESCRIPTION_CHARS: usize = 80;
+        let Self { name, source, state, tools, prompts } = self;
+        let state = match state {
+            State::Connected => "connected".into(),
+            State::Disabled => "disabled".into(),
+            State::NeedsSignIn => format!("needs `strands mcp login {name}`"),
+            State::Failed(cause) => format!("failed: it {cause}"),
+        };
+        let mut lines = vec![format!("{name}: {state}"), format!("  from: {source}")];
+        if !tools.is_empty() {
+            lines.push(format!("  tools: {}", tools.join(", ")));
+        }
+        lines.extend(prompts.iter().map(|prompt| {
+            let usage = format!("{} {}", prompt.command, prompt.arguments);
+            let line =
+                format!("  prompt: {}  {}", usage.trim_end(), clip(&prompt.description, DESCRIPTION_CHARS));
+            line.trim_end().to_owned()
+        }));
+        lines
+    }
 }
 
 /// Starts the configured servers, sees what they offer, and ends them.

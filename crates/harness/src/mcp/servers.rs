@@ -24,6 +24,7 @@ const MAX_INSTRUCTION_CHARS: usize = 4_000;
 const RESERVED: &[&str] = &[
     "add_memory",
     "edit",
+    "message_agent",
     "pin_context",
     "programmatic_tool_caller",
     "read",

@@ -35,14 +35,17 @@ impl Grants {
 
     /// Adds allow rules, and saves them.
     pub(crate) fn allow(&self, texts: &[String]) {
-        let rules = match Rule::parse_all(texts, Side::Allow) {
-            Ok(rules) => rules,
-            Err(cause) => return self.link.send(Update::Failed(Error::new(cause))),
-        };
+        self.try_allow(texts).unwrap_or_else(|error| self.link.send(Update::Failed(error)));
+    }
+
+    /// Like [`allow`](Self::allow), for a caller that reports a bad rule itself.
+    pub(crate) fn try_allow(&self, texts: &[String]) -> Result<()> {
+        let rules = Rule::parse_all(texts, Side::Allow).map_err(Error::new)?;
         if let Err(error) = self.save(|saved| saved.extend(rules.iter().map(|rule| rule.text.clone()))) {
             self.link.warn(format!("{error}; the rule holds for this run only"));
         }
         self.change(|state| state.added.extend(rules));
+        Ok(())
     }
 
     /// Removes an allow rule, and saves that.
@@ -85,13 +88,14 @@ impl Grants {
 
     fn change(&self, change: impl FnOnce(&mut State)) {
         self.state.send_modify(change);
+        self.link.send(Update::Granted(self.granted()));
+    }
+
+    pub(crate) fn granted(&self) -> Granted {
         let state = self.state.borrow();
         let allow: BTreeSet<_> =
             state.in_force(&state.configured).iter().map(|rule| rule.text.clone()).collect();
-        self.link.send(Update::Granted(Granted {
-            allow: allow.into_iter().collect(),
-            stop_asking: state.stop_asking,
-        }));
+        Granted { allow: allow.into_iter().collect(), stop_asking: state.stop_asking }
     }
 
     fn save(&self, change: impl FnOnce(&mut BTreeSet<String>)) -> Result<Config> {

@@ -54,6 +54,36 @@ pub enum PermissionMode {
     BypassPermissions,
 }
 
+impl PermissionMode {
+    /// Every mode.
+    pub const ALL: [Self; 4] = [Self::Default, Self::Auto, Self::Plan, Self::BypassPermissions];
+
+    /// As flags and the configuration spell it.
+    pub fn name(self) -> &'static str {
+        ["default", "auto", "plan", "bypassPermissions"][self as usize]
+    }
+
+    /// One sentence, without its full stop.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Default => "Workspace reads pass, and everything else asks",
+            Self::Auto => "Whatever stays inside the sandbox passes",
+            Self::Plan => "The agent can read and plan, and nothing may change",
+            Self::BypassPermissions => "Nothing asks, except a command that would leave the sandbox",
+        }
+    }
+}
+
+impl std::str::FromStr for PermissionMode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let word = text.trim().replace('-', "");
+        let found = Self::ALL.into_iter().find(|mode| mode.name().eq_ignore_ascii_case(&word));
+        found.ok_or("expected default, auto, plan or bypassPermissions")
+    }
+}
+
 /// The `permissions` key of the configuration.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an object")]

@@ -1,5 +1,6 @@
 //! Saved sessions: one folder each, holding a journal, a lock and the stash of offloaded content.
 
+mod catalog;
 mod history;
 mod journal;
 mod upstream;
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+pub(crate) use catalog::remember;
+pub use catalog::{CatalogEntry, catalog};
 pub use history::{History, Point, Rewind, Turn};
 use journal::{Journal, Record};
 use serde_json::Value;
@@ -23,6 +26,7 @@ use crate::{Error, Result, Setup};
 const JOURNAL: &str = "journal.jsonl";
 const LOCK: &str = "lock";
 const IGNORE: &str = ".gitignore";
+const NAME: &str = "cli-session.json";
 const STASH: &str = "stash";
 const MAX_ID_LEN: usize = 200;
 const PROMPT_PREVIEW_CHARS: usize = 200;
@@ -184,9 +188,10 @@ impl Drop for Session {
     /// A session in which nothing happened leaves nothing behind.
     fn drop(&mut self) {
         if !self.folder.join(JOURNAL).exists()
-            && fs::read_dir(&self.folder).is_ok_and(|files| files.count() == 2)
+            && fs::read_dir(&self.folder)
+                .is_ok_and(|files| files.flatten().filter(|file| file.file_name() != NAME).count() == 2)
         {
-            [IGNORE, LOCK].iter().for_each(|name| drop(fs::remove_file(self.folder.join(name))));
+            [IGNORE, LOCK, NAME].iter().for_each(|name| drop(fs::remove_file(self.folder.join(name))));
             drop(fs::remove_dir(&self.folder));
         }
         // Closing is not enough while a child that is being started holds a copy of the descriptor.

@@ -182,7 +182,7 @@ fn activate(skill: &Skill, state: &State) -> String {
     skill.text()
 }
 
-fn activated(state: &State) -> Vec<String> {
+pub(crate) fn activated(state: &State) -> Vec<String> {
     Vec::deserialize(&state.get(STATE_KEY)[ACTIVATED]).unwrap_or_default()
 }
 

@@ -14,6 +14,7 @@ use strands_core::{
     ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, parse_input,
 };
 
+use crate::agents::Address;
 use crate::assemble::{Role, assemble};
 use crate::background::Tasks;
 use crate::services::Services;
@@ -116,7 +117,16 @@ impl Tool for Subagent {
             return Err(ToolError::new("`task` is empty"));
         }
         let tasks = Tasks::new(None);
-        let mut child = assemble(&self.services, &self.child_role(&input)?, &tasks)?;
+        let (role, run) = (self.child_role(&input)?, cx.run.nested(&cx.tool_use_id));
+        let parent = self.parent.agent_id.as_ref().unwrap_or(&self.services.member.id).clone();
+        let address = Address::Subagent(run.steering.clone());
+        let member = self.services.member.roster().join(
+            &self.services.secrets.mask(&input.task),
+            Some(parent),
+            address,
+        );
+        let mut child =
+            assemble(&self.services, &Role { agent_id: Some(member.id.clone()), ..role }, &tasks)?;
         let inherited = inherited(&cx.messages, input.last_messages);
         let mut request = Vec::new();
         match input.context {
@@ -126,7 +136,6 @@ impl Tool for Subagent {
         }
         request.push(Block::Text(input.task));
 
-        let run = cx.run.nested(&cx.tool_use_id);
         // If this future is dropped, the child's own tasks must not go on.
         let _cancel = run.cancel.clone().drop_guard();
         let outcome = child.invoke(request, &run).await;
@@ -159,6 +168,7 @@ impl Subagent {
         let own = definition.map(|definition| definition.instructions.as_str());
         Ok(Role {
             depth: self.parent.depth + 1,
+            agent_id: None,
             instructions: own
                 .into_iter()
                 .chain(input.instructions.as_deref())

@@ -1,0 +1,149 @@
+//! The built-in slash commands.
+
+use strands_core::text::clip;
+
+use crate::Error;
+
+/// A built-in command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Builtin {
+    Help,
+    Context,
+    Compact,
+    Clear,
+    Model,
+    Effort,
+    Plan,
+    Approve,
+    Permissions,
+    Rewind,
+    Diff,
+    Todos,
+    Tasks,
+    Fork,
+    Agents,
+    Rename,
+    Sessions,
+    Session,
+    Files,
+    Read,
+    Skills,
+    Mcp,
+    Memory,
+    Features,
+    Cache,
+    Eviction,
+    Summarize,
+    ApiKey,
+    Settings,
+    Exit,
+}
+
+/// How a command is typed, and what it is for.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub builtin: Builtin,
+    /// Without the slash, like the aliases.
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    /// Such as `[on|off]`. Empty if it takes none.
+    pub arguments: &'static str,
+    pub help: &'static str,
+}
+
+const fn spec(
+    builtin: Builtin,
+    names: &'static [&'static str],
+    arguments: &'static str,
+    help: &'static str,
+) -> Spec {
+    Spec { builtin, name: names[0], aliases: names.split_at(1).1, arguments, help }
+}
+
+/// In the order in which help lists them.
+#[rustfmt::skip]
+pub static BUILTINS: [Spec; 30] = {
+    use Builtin::*;
+    [
+        spec(Help, &["help", "h", "?"], "", "Show the commands and the agent's tools"),
+        spec(Context, &["context", "tokens", "tok"], "", "Show context usage, cache activity and cost"),
+        spec(Compact, &["compact"], "", "Summarize the older messages now"),
+        spec(Clear, &["clear", "c"], "", "Start a fresh conversation; this one stays saved"),
+        spec(Model, &["model"], "[model]", "List the models, or change the model"),
+        spec(Effort, &["effort"], "[level]", "Show or set the reasoning effort"),
+        spec(Plan, &["plan"], "[on|off]", "Switch plan mode, in which nothing may change"),
+        spec(Approve, &["approve"], "[on|off]", "Stop asking for approval in this run; the sandbox stays"),
+        spec(Permissions, &["permissions"], "[mode|allow|revoke …]", "Show or change the mode and the saved rules"),
+        spec(Rewind, &["rewind"], "[turn|last|undo] [--force]", "List the turns, or take back files and conversation"),
+        spec(Diff, &["diff"], "[turn]", "Show what the agent has changed"),
+        spec(Todos, &["todos", "todo", "t"], "", "Show the todo list"),
+        spec(Tasks, &["tasks"], "[cancel <id>|wait on|off]", "Show or cancel background tasks"),
+        spec(Fork, &["fork"], "[request]", "Copy this conversation into an independent agent"),
+        spec(Agents, &["agents"], "", "Show the conversations and live subagents"),
+        spec(Rename, &["rename"], "<name>", "Name this conversation"),
+        spec(Sessions, &["sessions", "session-list"], "[id|name]", "List the saved sessions, or resume one"),
+        spec(Session, &["session"], "[clear]", "Show this session, or delete it and start afresh"),
+        spec(Files, &["files", "f", "file"], "[directory]", "List the files in the workspace"),
+        spec(Read, &["read", "r"], "<path>[:from-to]", "Show a file, without calling the model"),
+        spec(Skills, &["skills"], "", "Show the available and the active skills"),
+        spec(Mcp, &["mcp"], "", "Show the MCP servers, their tools and their prompts"),
+        spec(Memory, &["memory"], "[search <words>|forget <name>]", "List, search or delete long-term memories"),
+        spec(Features, &["features", "feat"], "", "Show the state of caching, eviction and summarizing"),
+        spec(Cache, &["cache"], "[on|off]", "Switch prompt caching for this run"),
+        spec(Eviction, &["eviction", "evict"], "[on|off]", "Switch the offloading of large results for this run"),
+        spec(Summarize, &["summarize", "sum"], "[on|off]", "Switch automatic summarizing for this run"),
+        spec(ApiKey, &["apikey", "key", "api"], "[provider]", "Enter an API key for this run; it is never saved"),
+        spec(Settings, &["settings"], "[name value]", "Show or save preferences"),
+        spec(Exit, &["exit", "quit", "q"], "", "Leave"),
+    ]
+};
+
+/// The services whose key can be entered, each with its variable.
+pub const API_KEYS: [(&str, &str); 8] = [
+    ("anthropic", "ANTHROPIC_API_KEY"),
+    ("openai", "OPENAI_API_KEY"),
+    ("google", "GEMINI_API_KEY"),
+    ("bedrock", "AWS_BEARER_TOKEN_BEDROCK"),
+    ("litellm", "LITELLM_API_KEY"),
+    ("ollama", "OLLAMA_API_KEY"),
+    ("exa", "EXA_API_KEY"),
+    ("tavily", "TAVILY_API_KEY"),
+];
+
+impl Spec {
+    /// The command with this name or alias, in any case and without the slash.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        BUILTINS.iter().find(|spec| spec.names().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    /// The name, then the aliases.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+
+    /// Such as `/cache [on|off]`.
+    pub fn signature(&self) -> String {
+        format!("/{} {}", self.name, self.arguments).trim_end().to_owned()
+    }
+
+    /// Whether this use needs the agent to itself, and so waits for the running turn. Others answer at once.
+    pub fn waits(&self, arguments: &str) -> bool {
+        use Builtin::*;
+        let starts = |word: &str| super::split_word(arguments).0.eq_ignore_ascii_case(word);
+        match self.builtin {
+            Compact | Clear | Plan | Rewind | Diff | Cache | Eviction | Summarize => true,
+            Model | Effort | Sessions | Session | Settings => !arguments.is_empty(),
+            Permissions => starts("mode"),
+            Tasks => starts("wait"),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn misuse(&self, arguments: &str) -> Error {
+        let cause = match arguments {
+            "" => format!("/{} needs an argument", self.name),
+            _ => format!("/{} cannot take `{}`", self.name, clip(arguments, 60)),
+        };
+        Error::new(cause).hint(format!("type {}", self.signature()))
+    }
+}
