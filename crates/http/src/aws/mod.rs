@@ -1,18 +1,17 @@
 //! AWS settings, the standard credential chain, and request signing.
 
+mod chain;
 mod host;
 mod sign;
 
 use futures_util::FutureExt;
-use reqsign_aws_v4::{
-    AssumeRoleWithWebIdentityCredentialProvider, DefaultCredentialProvider, ECSCredentialProvider,
-    IMDSv2CredentialProvider, ProcessCredentialProvider, Profile, SharedConfig,
-};
-use reqsign_core::{Context, ProvideCredential, SigningCredential};
+use reqsign_aws_v4::{Profile, SharedConfig};
+use reqsign_core::{Context, SigningCredential};
 use strands_core::Env;
 use strands_core::text::error_chain;
 use tokio::sync::Mutex;
 
+use self::chain::{Chain, Source};
 use crate::Client;
 
 pub use reqsign_aws_v4::Credential;
@@ -27,6 +26,7 @@ pub struct Aws {
     context: Context,
     profile: Profile,
     region: String,
+    source: Source,
     /// Locked while it is renewed, so that concurrent requests share one renewal.
     credential: Mutex<Option<Credential>>,
 }
@@ -39,21 +39,6 @@ pub struct AwsError {
     pub hint: String,
     /// Whether trying again may help.
     pub is_transient: bool,
-}
-
-/// The first link of the chain that is configured.
-///
-/// Only that link is asked: were it to fail over to the next, requests would go out under another identity.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Source {
-    Keys,
-    Sso,
-    Role,
-    WebIdentity,
-    Login,
-    Process,
-    Container,
-    Instance,
 }
 
 impl Aws {
@@ -70,7 +55,8 @@ impl Aws {
             return Err(misconfigured(format!("`{}` is not an AWS region", region.escape_debug())));
         }
         let context = context.with_env(host::variables(&env, Some(&region)));
-        Ok(Self { env, context, profile, region, credential: Mutex::default() })
+        let source = Source::find(&env, &profile);
+        Ok(Self { env, context, profile, region, source, credential: Mutex::default() })
     }
 
     /// From `AWS_REGION`, `AWS_DEFAULT_REGION` or the profile, else `us-west-2`.
@@ -93,7 +79,7 @@ impl Aws {
 
     /// Whether credentials are configured. An instance role does not count: only a request could find it.
     pub fn is_configured(&self) -> bool {
-        self.source() != Source::Instance
+        self.source != Source::Instance
     }
 
     /// Fails if it is already plain that [`Aws::credential`] will find nothing.
@@ -108,17 +94,17 @@ impl Aws {
         if let Some(credential) = cached.as_ref().filter(|credential| credential.is_valid()) {
             return Ok(credential.clone());
         }
-        let source = self.source();
         let is_renewal = cached.is_some();
-        match self.fetch(source).await {
-            Ok(Some(credential)) => Ok(cached.insert(credential).clone()),
+        let chain = Chain { context: &self.context, region: &self.region };
+        match chain.fetch(self.source, &self.profile, 0).await {
+            Ok(credential) => Ok(cached.insert(credential).clone()),
             // Off EC2 there is no metadata service, which is no fault.
-            Err(error) if source != Source::Instance || is_renewal => Err(AwsError {
+            Err(error) if self.source != Source::Instance || is_renewal => Err(AwsError {
                 message: format!("cannot get AWS credentials: {}", error_chain(&error)),
                 hint: self.renewal_hint(),
                 is_transient: error.is_retryable(),
             }),
-            _ => Err(self.no_credentials()),
+            Err(_) => Err(self.no_credentials()),
         }
     }
 
@@ -130,49 +116,10 @@ impl Aws {
     /// What the user can do when the credentials fail.
     pub fn renewal_hint(&self) -> String {
         let profile = self.profile.name();
-        match self.source() {
+        match self.source {
             Source::Sso => format!("sign in with `aws sso login --profile {profile}`"),
             Source::Login => format!("sign in with `aws login --profile {profile}`"),
             _ => "check the credentials with `aws sts get-caller-identity`, and their permissions".to_owned(),
-        }
-    }
-
-    fn source(&self) -> Source {
-        let (variable, setting) =
-            (|name| self.env.get(name).is_some(), |key| self.profile.get(key).is_some());
-        let sources = [
-            (Source::Keys, variable("AWS_ACCESS_KEY_ID") && variable("AWS_SECRET_ACCESS_KEY")),
-            (Source::Role, setting("role_arn")),
-            (Source::Keys, setting("aws_access_key_id") && setting("aws_secret_access_key")),
-            (Source::Sso, setting("sso_session") || setting("sso_start_url")),
-            (Source::WebIdentity, variable("AWS_WEB_IDENTITY_TOKEN_FILE")),
-            (Source::Process, setting("credential_process")),
-            (Source::Login, setting("login_session")),
-            (Source::Container, variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")),
-            (Source::Container, variable("AWS_CONTAINER_CREDENTIALS_FULL_URI")),
-        ];
-        sources.into_iter().find(|(_, is_set)| *is_set).map_or(Source::Instance, |(source, _)| source)
-    }
-
-    async fn fetch(&self, source: Source) -> reqsign_core::Result<Option<Credential>> {
-        let context = &self.context;
-        match source {
-            Source::Keys | Source::Sso => {
-                DefaultCredentialProvider::builder().no_imds().build().provide_credential(context).await
-            }
-            Source::Role => DefaultCredentialProvider::new().provide_credential(context).await,
-            Source::WebIdentity => {
-                AssumeRoleWithWebIdentityCredentialProvider::new().provide_credential(context).await
-            }
-            Source::Process => ProcessCredentialProvider::new().provide_credential(context).await,
-            // Only the AWS CLI can renew the session that `aws login` made.
-            Source::Login => {
-                let export =
-                    ProcessCredentialProvider::new().with_command("aws configure export-credentials");
-                export.provide_credential(context).await
-            }
-            Source::Container => ECSCredentialProvider::new().provide_credential(context).await,
-            Source::Instance => IMDSv2CredentialProvider::new().provide_credential(context).await,
         }
     }
 
