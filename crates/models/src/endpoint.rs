@@ -181,20 +181,17 @@ impl Answer<'_> {
         self.secrets.hide(self.endpoint.provider, error)
     }
 
-    /// Whether a body that held no event is a web page or a whole JSON document, and not a broken stream.
-    pub(crate) fn is_document(&self, body: &[u8]) -> bool {
-        self.header(header::CONTENT_TYPE).starts_with("text/html")
-            || serde_json::from_slice::<Value>(body).is_ok()
-    }
-
     /// The error for a 200 whose body is not what was asked for.
     pub(crate) fn not_a_stream(&self, body: &[u8]) -> ModelError {
         if serde_json::from_slice::<Value>(body).is_ok_and(|json| !json["error"].is_null()) {
             return Failure::parse(&String::from_utf8_lossy(body)).into();
         }
         let (origin, provider) = (self.endpoint.origin(), self.endpoint.provider);
-        fatal(format!("{origin} answered with `{}` and not in this API", self.header(header::CONTENT_TYPE)))
-            .with_hint(format!("check {}", provider.url_variable()))
+        fatal(format!(
+            "{origin} does not speak this API: it answered with `{}`",
+            self.header(header::CONTENT_TYPE)
+        ))
+        .with_hint(format!("check {}", provider.url_variable()))
     }
 
     fn header(&self, name: header::HeaderName) -> &str {

@@ -21,6 +21,7 @@ use crate::remote::Remote;
 use crate::target::Target;
 use crate::{Effort, ModelFacts, listing};
 
+const HAIKU_ON_BEDROCK: &str = "anthropic.claude-haiku-4-5-20251001-v1:0";
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The model to use when none is named, for the first of these providers that has credentials.
@@ -142,14 +143,19 @@ impl Providers {
             Provider::Mantle => "openai.gpt-5.6-luna",
             Provider::Google => "gemini-3.5-flash",
             Provider::Ollama | Provider::LiteLlm => return None,
-            Provider::Bedrock => match family.split('.').next()? {
-                "anthropic" => "global.anthropic.claude-haiku-4-5-20251001-v1:0",
-                "openai" => return Some(format!("{geography}openai.gpt-5.6-luna")),
-                "amazon" => "amazon.nova-lite-v1:0",
-                "meta" => "meta.llama3-2-3b-instruct-v1:0",
-                "mistral" => "mistral.mistral-small-2402-v1:0",
-                _ => return None,
-            },
+            // A side task stays in the geography that the user chose for the main model.
+            Provider::Bedrock => {
+                let (geography, id) = match (family.split('.').next()?, geography) {
+                    ("anthropic", "") => ("global.", HAIKU_ON_BEDROCK),
+                    ("anthropic", "global." | "us." | "eu." | "au." | "jp.") => (geography, HAIKU_ON_BEDROCK),
+                    ("openai", _) if !target.is(&["gpt-oss"]) => (geography, "openai.gpt-5.6-luna"),
+                    ("amazon", "" | "us." | "eu." | "apac.") => (geography, "amazon.nova-lite-v1:0"),
+                    ("meta", "us." | "eu.") => (geography, "meta.llama3-2-3b-instruct-v1:0"),
+                    ("mistral", "") => (geography, "mistral.mistral-small-2402-v1:0"),
+                    _ => return None,
+                };
+                return Some(format!("{geography}{id}"));
+            }
         };
         Some(id.to_owned())
     }

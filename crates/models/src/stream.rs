@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use strands_core::{DeltaSink, ModelError, Reply};
 use strands_http::{Lines, MAX_EVENT_BYTES, TooLong, event_stream, sse};
@@ -56,16 +57,20 @@ pub(crate) async fn read(
             }
             if !has_events && opening.len() < OPENING_BYTES {
                 opening.extend_from_slice(chunk);
+                if opening.trim_ascii_start().starts_with(b"<") {
+                    return Err(answer.not_a_stream(&opening));
+                }
             }
         }
         let fed = framing.feed(chunk.as_deref(), |name, data| {
             if !draft.is_closed && !data.trim().is_empty() {
-                decoder.event(name, data, &mut draft)?;
                 has_events = true;
+                decoder.event(name, data, &mut draft)?;
             }
             Ok(())
         });
-        if !has_events && (fed.is_err() || chunk.is_none()) && answer.is_document(&opening) {
+        let is_json = || serde_json::from_slice::<IgnoredAny>(&opening).is_ok();
+        if !has_events && (fed.is_err() || chunk.is_none()) && is_json() {
             return Err(answer.not_a_stream(&opening));
         }
         fed?;

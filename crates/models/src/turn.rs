@@ -50,6 +50,7 @@ pub(crate) struct Outcome<'a> {
 /// The media that a model takes. Sizes are of the base64 text, and counts are for one message.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct MediaRules {
+    pub(crate) sees: bool,
     pub(crate) max_images: usize,
     pub(crate) max_image_bytes: usize,
     pub(crate) gif: bool,
@@ -63,13 +64,13 @@ pub(crate) struct MediaRules {
 impl MediaRules {
     /// Images and PDFs of the sizes that most providers take, or nothing for a model that cannot see.
     pub(crate) fn new(sees: bool) -> Self {
-        let count = if sees { 100 } else { 0 };
         Self {
-            max_images: count,
+            sees,
+            max_images: 100,
             max_image_bytes: 20 << 20,
             gif: true,
             document_formats: &["pdf"],
-            max_documents: count,
+            max_documents: 100,
             max_document_bytes: 30 << 20,
             in_results: false,
         }
@@ -91,10 +92,12 @@ impl MediaRules {
                 (self.document_formats.contains(&format), &mut self.max_documents, self.max_document_bytes)
             }
         };
-        let reason = if !is_readable {
+        let reason = if !self.sees {
+            "this model reads only text"
+        } else if !is_readable {
             "this model cannot read its format"
         } else if *room == 0 {
-            "this model takes no more of its kind"
+            "one message holds no more"
         } else if media.base64().len() > max_bytes {
             "it is too large for this model"
         } else {

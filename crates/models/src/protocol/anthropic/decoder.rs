@@ -155,6 +155,10 @@ impl Events {
                 _ => *data = None,
             }
         }
+        // Blank text is not kept as a block, and its citations must not pass to the next one.
+        for slot in draft.slots().filter(|slot| slot.text.trim().is_empty()) {
+            slot.data.take_if(|data| data.get("citations").is_some());
+        }
         let (read, written) = (self.counts.cache_read_input_tokens, self.counts.cache_creation_input_tokens);
         draft.usage = Usage {
             input_tokens: sum([self.counts.input_tokens, read, written]),

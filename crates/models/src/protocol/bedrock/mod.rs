@@ -155,15 +155,14 @@ impl Protocol for Converse {
     }
 
     fn media_rules(&self) -> MediaRules {
-        let usual = MediaRules::new(self.target.sees());
         MediaRules {
-            max_images: usual.max_images.min(20),
+            max_images: 20,
             max_image_bytes: 5_000_000,
             document_formats: &["pdf", "doc", "docx", "xls", "xlsx"],
-            max_documents: usual.max_documents.min(5),
+            max_documents: 5,
             max_document_bytes: 6_000_000,
             in_results: self.has_rich_results,
-            ..usual
+            ..MediaRules::new(self.target.sees())
         }
     }
 

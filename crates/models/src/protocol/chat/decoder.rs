@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use strands_core::{ModelError, StopReason, Usage};
 
-use crate::draft::Draft;
+use crate::draft::{Call, Draft};
 use crate::failure::{Failure, overflow, transient};
 use crate::stream::{Decoder, Text, parse};
 
@@ -19,8 +20,9 @@ const THINK_CLOSE: &str = "</think>";
 #[derive(Default)]
 pub(super) struct Chunks {
     call_count: u64,
-    /// The slot of the newest call with each `index`.
-    slots: HashMap<Option<u64>, u64>,
+    /// The slot of the newest call with each `index`, and under `None` the one last added to.
+    by_index: HashMap<Option<u64>, u64>,
+    by_id: HashMap<String, u64>,
     reasoning_field: Option<&'static str>,
     reasoning_details: Vec<Map<String, Value>>,
     thinking_blocks: Vec<Map<String, Value>>,
@@ -122,8 +124,8 @@ impl Decoder for Chunks {
             "model_context_window_exceeded" => return Err(overflow()),
             "length" | "max_tokens" | "model_length" => Some(StopReason::MaxTokens),
             "content_filter" => Some(StopReason::ContentFiltered),
-            "tool_calls" | "function_call" => Some(StopReason::ToolUse),
-            // A later chunk that says `stop` must not arm a call that was cut off.
+            // A later chunk must not arm a call that was cut off.
+            "tool_calls" | "function_call" => draft.stop.or(Some(StopReason::ToolUse)),
             _ => draft.stop.or(Some(StopReason::EndTurn)),
         };
         if let Some(counts) = chunk.usage {
@@ -202,24 +204,27 @@ impl Chunks {
         let text = raw.starts_with('"').then(|| parse::<Text<'_>>(raw)).transpose()?;
         let arguments = text.as_deref().unwrap_or(raw);
 
-        let is_same_call = |slot: &u64| {
-            let Some(call) = &draft.slot(*slot).call else { return false };
-            if !piece.id.is_empty() && !call.id.is_empty() {
-                return *piece.id == call.id;
-            }
-            // With no ids to compare, a second name starts a call, unless it repeats in an unfinished one.
-            name.is_empty()
-                || call.name.is_empty()
-                || *name == call.name && parse::<serde::de::IgnoredAny>(&call.arguments).is_err()
+        let latest = self.by_index.get(&piece.index).copied();
+        let known = if name.is_empty() {
+            // Without a name, an unknown id starts a call only if the last one is whole.
+            let is_open = |slot: &u64| {
+                let call = draft.slot(*slot).call.get_or_insert_default();
+                piece.id.is_empty() || call.id.is_empty() || call.id == *piece.id || is_unfinished(call)
+            };
+            let by_id = self.by_id.get(&*piece.id).copied().filter(|_| piece.index.is_none());
+            by_id.or_else(|| latest.filter(is_open))
+        } else {
+            latest.filter(|slot| {
+                let call = draft.slot(*slot).call.get_or_insert_default();
+                let has_ids = !piece.id.is_empty() && !call.id.is_empty();
+                let repeats_name = call.name == *name
+                    && (has_ids
+                        || !arguments.starts_with('{')
+                        || call.arguments.is_empty()
+                        || is_unfinished(call));
+                (!has_ids || call.id == *piece.id) && (call.name.is_empty() || repeats_name)
+            })
         };
-        let latest =
-            self.slots.get(&piece.index).copied().or(piece.index.is_none().then_some(self.call_count));
-        let known = latest.filter(is_same_call).or_else(|| {
-            let has_id =
-                |slot: &u64| draft.slot(*slot).call.as_ref().is_some_and(|call| call.id == *piece.id);
-            let may_continue = name.is_empty() && !piece.id.is_empty();
-            may_continue.then(|| (1..=self.call_count).rfind(has_id)).flatten()
-        });
         if known.is_none() && piece.id.is_empty() && name.is_empty() && arguments.is_empty() {
             return Ok(());
         }
@@ -227,7 +232,10 @@ impl Chunks {
             self.call_count += 1;
             self.call_count
         });
-        self.slots.extend([(piece.index, slot), (None, slot)]);
+        self.by_index.extend([(piece.index, slot), (None, slot)]);
+        if known.is_none() && !piece.id.is_empty() {
+            self.by_id.insert(piece.id.to_owned(), slot);
+        }
         draft.name_call(slot, &piece.id, &name);
         draft.add_arguments(slot, arguments);
         Ok(())
@@ -265,6 +273,13 @@ impl Chunks {
             _ => self.held.push_str(rest),
         }
     }
+}
+
+/// Whether the arguments have begun and not ended.
+fn is_unfinished(call: &Call) -> bool {
+    // The cheap test keeps a long call from being parsed again for each of its pieces.
+    let arguments = call.arguments.trim_end();
+    !arguments.is_empty() && (!arguments.ends_with('}') || parse::<IgnoredAny>(arguments).is_err())
 }
 
 fn is_filled(block: &Map<String, Value>, field: &str) -> bool {

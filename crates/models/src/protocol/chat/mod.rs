@@ -42,15 +42,7 @@ impl Chat {
         Self { target, dialect, effort, caching, stream_options: Optional::new(true) }
     }
 
-    fn mark(&self, out: &mut Transcript) {
-        if self.caching.is_on() && self.dialect == Dialect::Common {
-            out.mark_cache_control();
-        }
-    }
-}
-
-impl Protocol for Chat {
-    fn begin(&self, system: &str, tools: &[ToolSpec]) -> Transcript {
+    fn envelope(&self, tools: &[ToolSpec]) -> Value {
         let mut body = json!({"model": self.target.id, "stream": true});
         if self.stream_options.is_on() {
             body["stream_options"] = json!({"include_usage": true});
@@ -70,10 +62,22 @@ impl Protocol for Chat {
         }
         let tool = |tool: &ToolSpec| json!({"type": "function", "function": declaration(tool, "parameters", tool.input_schema.clone())});
         set(&mut body, "tools", Value::from_iter(tools.iter().map(tool)));
-        let mut out = Transcript::new(&body, "messages");
+        body
+    }
+
+    /// OpenRouter places its own cache points.
+    fn marks_messages(&self) -> bool {
+        self.caching.is_on() && self.dialect == Dialect::Common
+    }
+}
+
+impl Protocol for Chat {
+    fn begin(&self, system: &str, tools: &[ToolSpec]) -> Transcript {
+        let mut out = Transcript::new(&self.envelope(tools), "messages");
         if !system.is_empty() {
-            out.push(&json!({"role": "system", "content": system}));
-            self.mark(&mut out);
+            let mut message = json!({"role": "system", "content": system});
+            set(&mut message, "cache_control", self.marks_messages().then(|| json!({"type": "ephemeral"})));
+            out.push(&message);
         }
         out
     }
@@ -91,7 +95,9 @@ impl Protocol for Chat {
         } else if !turn.after_results().is_empty() {
             out.push(&json!({"role": "user", "content": turn.text()}));
         }
-        self.mark(out);
+        if self.marks_messages() {
+            out.mark_cache_control();
+        }
     }
 
     fn exchange(&self) -> (String, Framing, Box<dyn Decoder>) {
@@ -140,4 +146,35 @@ fn content_part(part: &Part<'_>) -> Option<Value> {
         }
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loopback server cannot have these host names, so the body is read before it is sent.
+    #[track_caller]
+    fn check(host: &str, id: &str, effort: Option<Effort>, expected: Value) {
+        let overrides = serde_json::from_value(json!({id: {"maxOutputTokens": 99}})).unwrap();
+        let target = Target::parse(&format!("litellm/{id}"), &overrides).unwrap();
+        let chat = Chat::new(target, &format!("https://{host}").parse().unwrap(), effort, true);
+        let mut body = chat.envelope(&[]);
+        body.as_object_mut().unwrap().retain(|key, _| !key.starts_with("stream") && key != "model");
+        assert_eq!(body, expected);
+    }
+
+    #[test]
+    fn openai_and_openrouter_are_told_apart_by_host() {
+        let low = Some(Effort::Low);
+        check("models.invalid", "m", low, json!({"max_tokens": 99, "reasoning_effort": "low"}));
+        check(
+            "api.openai.com",
+            "gpt-5.6",
+            None,
+            json!({"max_completion_tokens": 99, "reasoning_effort": "none"}),
+        );
+        let expected =
+            json!({"max_tokens": 99, "reasoning": {"effort": "low"}, "cache_control": {"type": "ephemeral"}});
+        check("openrouter.ai", "anthropic/claude-sonnet-4.5", low, expected);
+    }
 }
