@@ -150,7 +150,15 @@ impl Response {
 
     /// Sends the body in pieces of `size` bytes.
     pub fn in_chunks_of(self, size: usize) -> Self {
-        Self { chunks: self.chunks.concat().chunks(size).map(<[u8]>::to_vec).collect(), ..self }
+        self.in_chunks(|| size)
+    }
+
+    /// Sends the body in pieces, asking `size` for the length of each.
+    pub fn in_chunks(self, mut size: impl FnMut() -> usize) -> Self {
+        let body = self.chunks.concat();
+        let mut rest = body.as_slice();
+        let next = || Some(rest.split_off(..size().min(rest.len()).max(1))?.to_vec());
+        Self { chunks: std::iter::from_fn(next).collect(), ..self }
     }
 
     /// Drops the connection after the body, without ending the response.

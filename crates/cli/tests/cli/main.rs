@@ -11,6 +11,7 @@ mod permissions;
 mod plain;
 mod plugins;
 mod print;
+mod providers;
 mod rewind;
 mod sandbox;
 mod secrets;

@@ -1,0 +1,16 @@
+//! Every provider, through `Providers`, against servers on loopback.
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod conversations;
+mod dialects;
+mod failures;
+mod listing;
+mod names;
+mod ollama;
+mod recorded;
+mod requests;
+mod streams;
+mod strict;
+mod support;
+mod wire;

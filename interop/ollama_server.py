@@ -1,0 +1,86 @@
+"""A real Ollama server on a loopback port, with SmolLM2 models from Hugging Face."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from conftest import CACHE
+from huggingface_hub import snapshot_download
+
+OLLAMA_PACKAGE = "ollama=0.24.*=cpu*"
+# SmolLM2's own template has no tools.
+MODELFILE = '''
+TEMPLATE """<|im_start|>system
+{{ .System }}{{ if .Tools }}
+You can call these functions: <tools>{{ json .Tools }}</tools>
+To call one, reply with only: <tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}]</tool_call>\
+{{ end }}<|im_end|>
+{{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user
+{{ .Content }}<|im_end|>
+{{ else if eq .Role "assistant" }}<|im_start|>assistant
+{{ .Content }}{{ if .ToolCalls }}<tool_call>[{{ range .ToolCalls }}\
+{"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}{{ end }}]</tool_call>{{ end }}<|im_end|>
+{{ else if eq .Role "tool" }}<|im_start|>user
+Function result: {{ .Content }}<|im_end|>
+{{ end }}{{ end }}<|im_start|>assistant
+"""
+PARAMETER stop "<|im_end|>"
+PARAMETER temperature 0
+'''
+# As little as possible for a small model on a CPU to read.
+BARE = ["--memory", "off", "--skills", "off", "--context-manager", "off", "--builtin-plugins", ""]
+
+
+@contextlib.contextmanager
+def serve(size: str, directory: Path) -> Iterator[dict[str, str]]:
+    """Serves that size of model as `smol`, and gives the variables that lead each protocol to it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, program = f"http://127.0.0.1:{port}", _program()
+    env = {"PATH": os.environ["PATH"], "HOME": str(directory), "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
+    env["OLLAMA_MODELS"] = str(CACHE / f"ollama-models-{size}")
+    with (directory / "ollama.log").open("w") as log:
+        server = subprocess.Popen([program, "serve"], env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    try:
+        _wait_for(port, server)
+        if subprocess.run([program, "show", "smol"], env=env, capture_output=True, check=False).returncode:
+            weights = directory / "weights"
+            repository = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+            snapshot_download(repository, local_dir=weights, allow_patterns=["model.safetensors", "*.json"])
+            (directory / "Modelfile").write_text(f"FROM ./weights{MODELFILE}")
+            subprocess.run([program, "create", "smol", "--quantize", "q8_0"], cwd=directory, env=env, check=True)
+            shutil.rmtree(weights)
+        yield {
+            "OLLAMA_HOST": url,
+            "LITELLM_BASE_URL": url,
+            "OPENAI_BASE_URL": f"{url}/v1",
+            "OPENAI_API_KEY": "none",
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": "none",
+        }
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _program() -> str:
+    installed = CACHE / "ollama/bin/ollama"
+    found = shutil.which("ollama")
+    if not found and not installed.exists():
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(CACHE / "ollama")]
+        subprocess.run([*create, "--channel", "conda-forge", OLLAMA_PACKAGE], check=True)
+    return found or str(installed)
+
+
+def _wait_for(port: int, server: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + 60
+    while True:
+        assert server.poll() is None and time.monotonic() < deadline, "ollama did not start: see ollama.log"
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.05)
