@@ -1,6 +1,7 @@
 """A real Ollama server on a loopback port, with SmolLM2 models from Hugging Face."""
 
 import contextlib
+import functools
 import os
 import shutil
 import socket
@@ -13,7 +14,8 @@ from conftest import CACHE
 from huggingface_hub import snapshot_download
 
 OLLAMA_PACKAGE = "ollama=0.24.*=cpu*"
-# SmolLM2's own template has no tools.
+# The template that SmolLM2 comes with has no tools, and without a nudge the model calls one for ever.
+# On a busy machine, several threads spend most of their time waiting for each other.
 MODELFILE = '''
 TEMPLATE """<|im_start|>system
 {{ .System }}{{ if .Tools }}
@@ -26,11 +28,14 @@ To call one, reply with only: <tool_call>[{"name": "func_name", "arguments": {"a
 {{ .Content }}{{ if .ToolCalls }}<tool_call>[{{ range .ToolCalls }}\
 {"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}{{ end }}]</tool_call>{{ end }}<|im_end|>
 {{ else if eq .Role "tool" }}<|im_start|>user
-Function result: {{ .Content }}<|im_end|>
+Here is the result:
+{{ .Content }}
+Using this result, answer my question in one plain sentence.<|im_end|>
 {{ end }}{{ end }}<|im_start|>assistant
 """
 PARAMETER stop "<|im_end|>"
 PARAMETER temperature 0
+PARAMETER num_thread 1
 '''
 # As little as possible for a small model on a CPU to read.
 BARE = ["--memory", "off", "--skills", "off", "--context-manager", "off", "--builtin-plugins", ""]
@@ -48,13 +53,15 @@ def serve(size: str, directory: Path) -> Iterator[dict[str, str]]:
         server = subprocess.Popen([program, "serve"], env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
         _wait_for(port, server)
-        if subprocess.run([program, "show", "smol"], env=env, capture_output=True, check=False).returncode:
-            weights = directory / "weights"
-            repository = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
-            snapshot_download(repository, local_dir=weights, allow_patterns=["model.safetensors", "*.json"])
-            (directory / "Modelfile").write_text(f"FROM ./weights{MODELFILE}")
-            subprocess.run([program, "create", "smol", "--quantize", "q8_0"], cwd=directory, env=env, check=True)
-            shutil.rmtree(weights)
+        ollama = functools.partial(subprocess.run, cwd=directory, env=env, capture_output=True)
+        if ollama([program, "show", "weights"]).returncode:
+            repository, files = f"HuggingFaceTB/SmolLM2-{size}-Instruct", ["model.safetensors", "*.json"]
+            snapshot_download(repository, local_dir=directory / "download", allow_patterns=files)
+            (directory / "Modelfile").write_text("FROM ./download")
+            ollama([program, "create", "weights", "--quantize", "q8_0"], check=True)
+            shutil.rmtree(directory / "download")
+        (directory / "Modelfile").write_text(f"FROM weights{MODELFILE}")
+        ollama([program, "create", "smol"], check=True)
         yield {
             "OLLAMA_HOST": url,
             "LITELLM_BASE_URL": url,

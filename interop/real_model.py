@@ -14,9 +14,9 @@ def variables(tmp_path_factory):
 
 def test_a_tool_round_trip(world, variables):
     world.env |= variables
-    (world.workspace / "password.txt").write_text("The password is tangerine.\n")
+    (world.workspace / "fruit.txt").write_text("My favourite fruit is the tangerine.\n")
     flags = [*BARE, "--builtin-tools", "read", "--system-prompt", "You are a helpful assistant.", "--max-steps", "4"]
-    request = 'Call the read function with the path "password.txt". Then tell me the password.'
+    request = 'Call the read function with the path "fruit.txt". What is my favourite fruit?'
     done = world.strands("-p", request, "--model", "ollama/smol", "--output-format", "json", *flags, timeout=600)
     assert done.returncode == 0, done.stderr
-    assert "tangerine" in json.loads(done.stdout)["response"], done.stdout
+    assert "tangerine" in json.loads(done.stdout)["response"], done.stderr
