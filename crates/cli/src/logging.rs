@@ -2,7 +2,7 @@
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -16,8 +16,9 @@ use tracing_subscriber::prelude::*;
 
 const OFF: [&str; 7] = ["off", "0", "false", "none", "no", "disable", "disabled"];
 
-/// Logs to `STRANDS_CLI_LOG_FILE`, or else to standard error, if `STRANDS_CLI_LOG` is on.
-pub(crate) fn start(setup: &Setup) -> Result<()> {
+/// Logs to `STRANDS_CLI_LOG_FILE`, if `STRANDS_CLI_LOG` is on. Without that variable, the log goes to standard error
+/// or, if the screen is taken, to a file in the temporary directory.
+pub(crate) fn start(setup: &Setup, is_full_screen: bool) -> Result<()> {
     let env = &setup.host.env;
     let switch = env.get("STRANDS_CLI_LOG").map(|switch| switch.trim().to_lowercase());
     let Some(switch) = switch.filter(|switch| !OFF.contains(&switch.as_str())) else { return Ok(()) };
@@ -27,10 +28,12 @@ pub(crate) fn start(setup: &Setup) -> Result<()> {
         })?,
         None => level(&switch).unwrap_or(Level::DEBUG),
     };
-    let sink: Box<dyn Write + Send> = match env.get("STRANDS_CLI_LOG_FILE") {
+    let chosen = env.get("STRANDS_CLI_LOG_FILE").map(|path| setup.host.absolute(&setup.host.workspace, path));
+    let usual = is_full_screen.then(|| setup.host.temp_dir.join("strands/cli.log"));
+    let is_shared = chosen.is_none();
+    let sink: Box<dyn Write + Send> = match chosen.or(usual) {
         Some(path) => {
-            let path = setup.host.absolute(&setup.host.workspace, path);
-            let file = open(&path).map_err(|error| {
+            let file = open(&path, is_shared).map_err(|error| {
                 Error::file("open the log", &path, error).hint("check STRANDS_CLI_LOG_FILE")
             })?;
             Box::new(file)
@@ -50,14 +53,19 @@ fn level(name: &str) -> Option<Level> {
         .find(|level| level.as_str().eq_ignore_ascii_case(name.trim()))
 }
 
-fn open(path: &Path) -> io::Result<std::fs::File> {
+/// In a shared directory, another user may have made the file, so as to read it.
+fn open(path: &Path, is_shared: bool) -> io::Result<std::fs::File> {
     path.parent().map(std::fs::create_dir_all).transpose()?;
-    OpenOptions::new()
+    let file = OpenOptions::new()
         .append(true)
         .create(true)
         .mode(0o600)
         .custom_flags(OFlags::NOFOLLOW.bits().cast_signed())
-        .open(path)
+        .open(path)?;
+    if is_shared && file.metadata()?.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    Ok(file)
 }
 
 /// Each write is one whole record, so a secret is never split between two.

@@ -1,6 +1,7 @@
 //! The `strands` command: arguments, wiring, and the print and plain modes.
 
 mod args;
+mod chat;
 mod commands;
 mod console;
 mod context_args;
@@ -15,6 +16,7 @@ use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;
 
 use args::{Cli, OutputFormat};
+use strands_harness::permissions::PermissionMode;
 use strands_harness::{Error, Result};
 
 /// Far above what any model's window holds.
@@ -30,16 +32,21 @@ fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode> {
     let Some((cli, command)) = args::parse()? else { return Ok(ExitCode::SUCCESS) };
-    let mut setup = setup::gather(&cli.agent)?;
-    logging::start(&setup)?;
+    let prints = cli.print || cli.output_format.is_some() || !io::stdin().is_terminal();
+    let is_full_screen = command.is_none() && !prints && chat::has_screen();
+    let usual_mode = if is_full_screen { PermissionMode::Default } else { PermissionMode::Auto };
+    let mut setup = setup::gather(&cli.agent, usual_mode)?;
+    logging::start(&setup, is_full_screen)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
     let status = if let Some(command) = command {
         runtime.block_on(commands::run(command, setup)).map(|()| ExitCode::SUCCESS)
-    } else if cli.print || cli.output_format.is_some() || !io::stdin().is_terminal() {
+    } else if prints {
         let format = cli.output_format.unwrap_or(OutputFormat::Text);
         runtime.block_on(print::run(setup, print_request(cli)?, format))
+    } else if is_full_screen {
+        chat::run(&runtime, setup, cli.request.or(cli.prompt))
     } else {
         setup.options.can_ask = true;
         runtime.block_on(plain::run(setup, cli.request.or(cli.prompt)))

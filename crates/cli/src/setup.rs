@@ -13,7 +13,8 @@ use strands_harness::{Error, Host, Options, Parts, Result, SandboxMode, Setup};
 use crate::args::AgentArgs;
 use crate::console;
 
-pub(crate) fn gather(args: &AgentArgs) -> Result<Setup> {
+/// `usual_mode` is the front end's, for when neither a flag nor the configuration chooses one.
+pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Setup> {
     let mut host = host(args)?;
     let config = Config::load(&host.home)?;
     let absolute =
@@ -36,7 +37,7 @@ pub(crate) fn gather(args: &AgentArgs) -> Result<Setup> {
     let saved_mode = config.permissions.mode.filter(|&mode| mode != PermissionMode::Default);
     let options = Options {
         continue_latest: args.continue_latest,
-        permission_mode: args.permission_mode.or(saved_mode).unwrap_or(PermissionMode::Auto),
+        permission_mode: args.permission_mode.or(saved_mode).unwrap_or(usual_mode),
         sandbox: args.sandbox.or(sandbox_variable()?).or(config.permissions.sandbox).unwrap_or_default(),
         allow_network: args.allow_network,
         allow_write,

@@ -1,5 +1,11 @@
 //! Runs the real `strands` against scripted model servers.
 
+mod chat;
+mod chat_approval;
+mod chat_commands;
+mod chat_composer;
+mod chat_support;
+mod chat_terminal;
 mod code;
 mod context;
 mod flags;

@@ -1,4 +1,4 @@
-//! Runs the program on a pseudo-terminal, and reads what it writes as a stream of text.
+//! Runs the program on a pseudo-terminal, and reads what it writes as a stream of text or as a screen.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -17,6 +17,7 @@ pub(crate) struct Terminal {
     child: Child,
     keyboard: File,
     output: Arc<Mutex<Vec<u8>>>,
+    emulator: Arc<Mutex<vt100::Parser>>,
     /// How much of the output `expect` has passed.
     consumed: usize,
 }
@@ -24,11 +25,18 @@ pub(crate) struct Terminal {
 impl Terminal {
     /// Starts `command` with the terminal as its input and error output. Its output goes to `stdout`, or
     /// else to the terminal too.
-    pub(crate) fn start(mut command: Command, stdout: Option<File>) -> Self {
+    pub(crate) fn start(command: Command, stdout: Option<File>) -> Self {
+        Self::sized(command, stdout, (120, 40))
+    }
+
+    pub(crate) fn sized(mut command: Command, stdout: Option<File>, (columns, rows): (u16, u16)) -> Self {
         let open = || -> std::io::Result<(File, File)> {
             let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
             pty::unlockpt(&master)?;
-            termios::tcsetwinsize(&master, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
+            termios::tcsetwinsize(
+                &master,
+                Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
+            )?;
             let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
             let slave = rustix::fs::open(pty::ptsname(&master, [])?, flags, rustix::fs::Mode::empty())?;
             Ok((master.into(), slave.into()))
@@ -47,14 +55,27 @@ impl Terminal {
         let child = command.spawn().expect("the program starts");
 
         let (output, mut screen) = (Arc::<Mutex<Vec<u8>>>::default(), copy(&keyboard));
-        let sink = output.clone();
+        let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 1_000)));
+        let (sink, display) = (output.clone(), emulator.clone());
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(count @ 1..) = screen.read(&mut chunk) {
+                lock(&display).process(&chunk[..count]);
                 lock(&sink).extend(&chunk[..count]);
             }
         });
-        Self { child, keyboard, output, consumed: 0 }
+        Self { child, keyboard, output, emulator, consumed: 0 }
+    }
+
+    /// What a person would see now.
+    pub(crate) fn screen(&self) -> vt100::Screen {
+        lock(&self.emulator).screen().clone()
+    }
+
+    pub(crate) fn resize(&self, columns: u16, rows: u16) {
+        lock(&self.emulator).screen_mut().set_size(rows, columns);
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        termios::tcsetwinsize(&self.keyboard, size).expect("a terminal");
     }
 
     /// Waits for `text` after whatever was last expected.
@@ -102,7 +123,13 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let _ = writeln!(std::io::stderr(), "the terminal showed:\n{}", self.output().escape_debug());
+            let screen = self.screen();
+            let shown = if screen.bracketed_paste() {
+                screen.contents()
+            } else {
+                self.output().escape_debug().to_string()
+            };
+            eprintln!("the terminal showed:\n{shown}");
         }
         let _ = (self.child.kill(), self.child.wait());
     }

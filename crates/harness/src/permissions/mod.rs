@@ -110,7 +110,7 @@ pub struct Suggestions {
 }
 
 /// What passes without a question at present.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Granted {
     /// The allow rules in force, sorted.
     pub allow: Vec<String>,

@@ -1,0 +1,36 @@
+//! Starts the full-screen chat.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use strands_harness::{Result, Setup};
+use tokio::runtime::Runtime;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::console;
+use crate::signals::Signals;
+
+/// Whether standard output is a terminal that can be drawn on.
+pub(crate) fn has_screen() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// The screen gets this thread, and the sessions another.
+pub(crate) fn run(runtime: &Runtime, mut setup: Setup, request: Option<String>) -> Result<ExitCode> {
+    (setup.options.can_ask, setup.options.detach_tasks, setup.options.live_forks) = (true, true, true);
+    let mut signals = runtime.block_on(async { Signals::catch() })?;
+    let (sender, statuses) = mpsc::unbounded_channel();
+    runtime.spawn(async move { while sender.send(signals.next().await).is_ok() {} });
+
+    let ending = std::thread::scope(|scope| {
+        // Dropped when the chat ends, in a panic too.
+        let (_chatting, ended) = oneshot::channel::<()>();
+        scope.spawn(|| runtime.block_on(ended));
+        runtime.handle().block_on(strands_tui::run(setup, request, statuses))
+    })?;
+    if let Some(id) = ending.session_id {
+        // After a hang-up there is nobody to tell.
+        let _ = console::say(&format!("To resume: strands --session-id {id}"));
+    }
+    Ok(ending.status.into())
+}

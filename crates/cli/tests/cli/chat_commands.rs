@@ -1,0 +1,182 @@
+//! Slash commands and their panels in the full-screen chat.
+
+use serde_json::json;
+use strands_testkit::{Response, Server};
+use vt100::Color;
+
+use crate::chat_support::{DELETE, DOWN, ESC, READY, Stage, UP};
+use crate::support::{call, say, wait_until};
+
+#[test]
+fn commands_and_their_arguments_are_completed() {
+    let stage = Stage::new([]);
+    let mut chat = stage.open(&[]);
+    chat.press("/c").matches("completion").press("ac\t").shows("/cache [on|off]").shows("▸ on");
+    chat.press(DOWN).press("\r").shows("❯ /cache off").press("\r").shows("Caching      off");
+    chat.enter("/renam").shows("/rename <name>").enter("Ada").shows("now called Ada");
+    chat.enter("/nonsense").shows("there is no command /nonsense");
+    assert_eq!(chat.enter("/q").status(), Some(0));
+}
+
+#[test]
+fn each_command_answers() {
+    let stage = Stage::new([say("Hello.")]);
+    stage.world.write("src/a.rs", "fn a() {}\n");
+    let mut chat = stage.open(&["Hi"]);
+    chat.shows("15 tokens");
+    for (line, answer) in [
+        ("/files", "a.rs"),
+        ("/feat", "Eviction     on"),
+        ("/eviction off", "Eviction     off"),
+        ("/summarize off", "Summarizing  off"),
+        ("/compact", "too short"),
+        ("/approve", "not asking"),
+        ("/plan", "· plan"),
+        ("/todos", "The todo list is empty."),
+        ("/diff", "changed no file"),
+        ("/skills", "There is no skill."),
+        ("/session clear", "Deleted session"),
+    ] {
+        chat.enter(line).shows(answer).shows(READY);
+    }
+    chat.hides("Hello.").press("\x1b[Z").hides("· plan");
+    for (line, answer) in
+        [("/r src/a.rs", "│ 1  fn a() {}"), ("/tokens", "■ system"), ("/mcp", "No MCP server")]
+    {
+        chat.enter(line).shows(answer).press(ESC).shows("Ask anything");
+    }
+}
+
+#[test]
+fn help_is_searched_and_read() {
+    let stage = Stage::new([]);
+    let mut chat = stage.open(&[]);
+    chat.press("?").shows("Controls").press("steer").matches("help").press(ESC);
+    chat.enter("/help")
+        .shows("Controls")
+        .enter("subagent delegate")
+        .shows("╭─ subagent")
+        .press(ESC)
+        .shows("╭─ Help");
+}
+
+#[test]
+fn the_model_is_chosen_from_the_strip_and_a_key_is_never_shown_or_saved() {
+    let mut stage = Stage::new([]);
+    stage.model = Server::new(|request| match request.method.as_str() {
+        "GET" => Response::json(200, &json!({"data": [{"id": "other"}, {"id": "test"}]})),
+        _ => say("Hello."),
+    });
+    let mut chat = stage.open(&[]);
+    chat.click("test ·").shows("▸ litellm/test").click("litellm/other").shows("· other ·").shows(READY);
+    chat.enter("/effort").shows("▸ auto").press("\x1b[C\r").shows("off effort");
+    chat.enter("/apikey")
+        .shows("not set")
+        .enter("litellm")
+        .paste("sk-entered-by-hand\n")
+        .shows("❯ ••••")
+        .press("\r")
+        .shows("is set");
+    chat.enter("Hi sk-entered-by-hand").shows("Hello.");
+    let request = stage.model.requests().pop().unwrap();
+    assert_eq!(
+        (request.header("authorization"), &request.json()["model"]),
+        (Some("Bearer sk-entered-by-hand"), &json!("other"))
+    );
+    assert!(!stage.world.read(stage.world.home.join(".strands/cli/history.jsonl")).contains("sk-entered"));
+}
+
+#[test]
+fn a_turn_is_diffed_and_rewound_with_two_escapes() {
+    let stage = Stage::new([call("write", json!({"path": "a.txt", "content": "one\n2\n"})), say("Done.")]);
+    stage.world.write("a.txt", "one\ntwo\n");
+    let mut chat = stage.open_freely();
+    chat.enter("Use digits")
+        .shows("Done.")
+        .enter("/diff")
+        .shows("Changes in 1 file")
+        .matches("diff")
+        .press("q");
+    chat.shows("Ask anything").press(ESC).press(ESC).shows("1. Use digits").press("\r");
+    chat.shows("Rewound").hides("Done.").shows("│ ❯ Use digits");
+    assert_eq!(stage.world.read("a.txt"), "one\ntwo\n");
+}
+
+#[test]
+fn sessions_are_cleared_and_resumed_from_another_workspace() {
+    let mut stage = Stage::new([say("About apples."), say("Go on.")]);
+    let mut chat = stage.open(&["Apples?"]);
+    chat.shows("About apples.").enter("/clear").shows("fresh conversation").hides("About apples.");
+    assert_eq!(chat.press("\x04").status(), Some(0));
+
+    stage.world.workspace = stage.world.root.join("workspace");
+    let mut chat = stage.open(&[]);
+    chat.enter("/sessions").shows("Apples?  ~/project").press("\r").shows("About apples.").shows("~/project");
+    chat.enter("More").shows("Go on.");
+    assert_eq!(stage.prompts(2).len(), 2);
+}
+
+#[test]
+fn a_fork_is_a_second_conversation_to_switch_to() {
+    let stage = Stage::new([say("Shared."), say("In the fork."), say("In the first.")]);
+    let mut chat = stage.open(&["Hi"]);
+    chat.shows("15 tokens").enter("/fork Explore").shows("In the fork.").shows("Shared.").shows(READY);
+    chat.enter("/rename Scout").shows("Scout (2 agents)").enter("/agents").matches("agents");
+    chat.press(UP).press("\r").hides("In the fork.").enter("Continue").shows("In the first.");
+    assert_eq!(stage.prompts(3).len(), 2);
+    assert_eq!(chat.press("\x04").status(), Some(0));
+}
+
+#[test]
+fn skills_and_memories_are_browsed() {
+    let stage = Stage::new([]);
+    stage
+        .world
+        .write(".agent/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies up\n---\nBe neat.");
+    stage.world.write(".agent/memory/tea.md", "The user drinks tea.\nGreen.");
+    let mut command = stage.world.bare();
+    command.env("LITELLM_BASE_URL", stage.model.url()).args(["--model", "litellm/test"]);
+    let mut chat = crate::terminal::Terminal::sized(command, None, stage.size);
+    chat.shows(READY).enter("/skills").shows("Tidies up").press("\r").shows("❯ $tidy").press("\x15");
+    chat.enter("/memory").shows("drinks tea").press("\r").shows("Green.").press(ESC).press(DELETE);
+    chat.shows("❯ /memory forget tea").press("\r").shows("Forgot tea");
+}
+
+#[test]
+fn a_setting_is_saved_alone_and_a_broken_file_is_kept() {
+    let stage = Stage::new([say("Hello.")]);
+    let before = json!({"mine": {"url": "${URL}"}, "settings": {"animations": false, "telemetry": false}});
+    stage.world.config(&before);
+    let mut chat = stage.open(&["Hi"]);
+    chat.shows("15 tokens").enter("/settings").matches("settings").enter("spacing").shows("❯ Hi\n ● Hello.");
+    let mut after = before;
+    after["settings"]["transcriptSpacing"] = "compact".into();
+    assert_eq!(stage.saved(), after);
+
+    chat.enter("\x15native");
+    wait_until("the chat leaves the alternate screen", || !chat.screen().alternate_screen());
+    stage.world.config("{broken");
+    chat.shows("● Hello.").press("\r").shows("config.json");
+    assert_eq!(stage.world.read(stage.world.home.join(".strands/cli/config.json")), "{broken");
+}
+
+#[test]
+fn themes_are_previewed_applied_and_made() {
+    let stage = Stage::new([]);
+    let mut chat = stage.launch(&[], |command| command.env("COLORTERM", "truecolor"));
+    let paper_becomes = |chat: &mut crate::terminal::Terminal, color| {
+        wait_until("the background changes", || chat.cell("~/project").bgcolor() == color);
+    };
+    chat.shows(READY).enter("/settings").shows("Theme").press("\r").click("Merlin");
+    paper_becomes(&mut chat, Color::Rgb(0x17, 0x14, 0x2A));
+    paper_becomes(chat.press(ESC), Color::Default);
+    assert_eq!(stage.saved()["settings"].get("frogTheme"), None);
+
+    chat.enter("\rcyb").shows("Cyborg │");
+    assert_eq!(stage.saved()["settings"]["frogTheme"], "circuit");
+    chat.enter("\rcustom").enter("background").enter("red").shows("not a colour").enter("#102030");
+    paper_becomes(&mut chat, Color::Rgb(0x10, 0x20, 0x30));
+    assert_eq!(stage.saved()["settings"]["customTheme"], json!({"dark": {"background": "#102030"}}));
+    paper_becomes(chat.enter("\x15reset"), Color::Rgb(0x14, 0x17, 0x1A));
+    paper_becomes(chat.enter("\x15variant"), Color::Rgb(0xFF, 0xFF, 0xFF));
+}

@@ -1,0 +1,246 @@
+//! Gives each key to what is on top: a panel, the search bar, a question, the suggestions or the composer.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use strands_harness::commands::{Builtin, Spec};
+
+use super::search::Search;
+use super::{App, Errand, INTERRUPTED};
+use crate::composer::{Menu, files};
+use crate::panel::{Item, List, Panel, Reaction};
+use crate::transcript::Entry;
+
+/// The time within which a second Escape opens the list of turns.
+const DOUBLE_ESCAPE: Duration = Duration::from_secs(1);
+
+impl App {
+    pub(super) fn input(&mut self, event: Event) {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
+            Event::Key(_) => {}
+            Event::Paste(text) => self.paste(&text),
+            Event::Mouse(event) => self.mouse(event),
+            Event::Resize(width, height) => {
+                self.look.resize((width, height));
+                (self.selection, self.errand) = (None, Some(Errand::Redraw));
+            }
+            Event::FocusGained => {
+                self.is_focused = true;
+                self.branch = crate::external::git_branch(&self.look.host.workspace);
+            }
+            Event::FocusLost => self.is_focused = false,
+        }
+    }
+
+    pub(super) fn react(&mut self, reaction: Reaction) {
+        if reaction.closes {
+            self.panels.pop();
+        }
+        if let Some(action) = reaction.action {
+            action(self);
+        }
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        (self.selection, self.flash) = (None, None);
+        if let Some(welcome) = self.chat_mut().transcript.welcome() {
+            welcome.intro = None;
+        }
+        let last_escape = self.last_escape.take();
+        if key.modifiers == KeyModifiers::CONTROL && self.anywhere(key.code) {
+            return;
+        }
+        // Several keys may come between two frames.
+        self.refill();
+        if let Some(panel) = self.panels.last_mut() {
+            let reaction = panel.key(key);
+            self.react(reaction);
+        } else if self.search.is_some() {
+            self.search_key(key);
+        } else if let Some(reaction) =
+            self.chat_mut().questions.front_mut().and_then(|question| question.key(key))
+        {
+            self.react(reaction);
+        } else {
+            let before = self.composer.editor.text().to_owned();
+            if !self.menu_key(key) {
+                self.composer_key(key, last_escape);
+            }
+            if before != self.composer.editor.text() {
+                self.typed();
+            } else if !matches!(key.code, KeyCode::Up | KeyCode::Down | KeyCode::Esc) {
+                self.suggest();
+            }
+        }
+    }
+
+    fn paste(&mut self, text: &str) {
+        if let Some(panel) = self.panels.last_mut() {
+            panel.paste(text);
+        } else if let Some(Search { editor, .. }) = &mut self.search {
+            editor.insert(&strands_core::text::clip(text.lines().next().unwrap_or_default(), 200));
+            self.search_again();
+        } else {
+            match files::dropped(text, &self.look.host)
+                .filter(|_| !self.composer.editor.text().starts_with(['!', '/']))
+            {
+                Some(path) => self.composer.editor.insert(&format!("{} ", files::mention(&path))),
+                None => self.composer.paste(text),
+            }
+            self.typed();
+        }
+    }
+
+    /// The draft has changed.
+    fn typed(&mut self) {
+        self.last_key = Instant::now();
+        if let Some(question) = self.chats[self.shown].questions.front_mut() {
+            question.wait_for_quiet(self.last_key);
+        }
+        self.suggest();
+    }
+
+    /// The Ctrl keys that work whatever is on top.
+    fn anywhere(&mut self, code: KeyCode) -> bool {
+        match code {
+            KeyCode::Char('c') => self.interrupt(),
+            KeyCode::Char('d') if self.composer.is_empty() => self.ending = Some(Ok(0)),
+            KeyCode::Char('l') => self.errand = Some(Errand::Redraw),
+            KeyCode::Char('z') => self.errand = Some(Errand::Suspend),
+            KeyCode::Char('o') => {
+                self.look.expanded = !self.look.expanded;
+                self.look.epoch += 1;
+                self.errand = self.look.settings.native_scrollback.then_some(Errand::Redraw);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Ctrl-C ends the nearest thing, and with nothing left to end, the program.
+    fn interrupt(&mut self) {
+        if !self.panels.is_empty() || self.search.is_some() {
+            self.key(KeyCode::Esc.into());
+        } else if self.chat().activity.is_some() {
+            self.chat_mut().interrupt();
+        } else if !self.composer.is_empty() {
+            self.composer.history.add(&self.composer.text(), false);
+            self.composer.set("");
+            self.suggest();
+        } else {
+            self.ending = Some(Ok(INTERRUPTED));
+        }
+    }
+
+    fn menu_key(&mut self, key: KeyEvent) -> bool {
+        if !self.has_menu() || self.menu.suggestions.is_empty() || !key.modifiers.is_empty() {
+            return false;
+        }
+        match key.code {
+            KeyCode::Up => self.menu.step(-1),
+            KeyCode::Down => self.menu.step(1),
+            KeyCode::Esc => self.menu = Menu::default(),
+            KeyCode::Tab => self.accept_suggestion(),
+            KeyCode::Enter => return self.enter_on_suggestion(),
+            _ => return false,
+        }
+        true
+    }
+
+    fn composer_key(&mut self, key: KeyEvent, last_escape: Option<Instant>) {
+        use KeyCode::{BackTab, Char, Down, End, Enter, Esc, Home, PageDown, PageUp, Up};
+        const NONE: KeyModifiers = KeyModifiers::NONE;
+        const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
+        const SHIFT: KeyModifiers = KeyModifiers::SHIFT;
+        let page = self.painted.height.saturating_sub(2).max(1) as isize;
+        let (is_empty, editor) = (self.composer.is_empty(), &mut self.composer.editor);
+        match (key.code, key.modifiers) {
+            (Enter, NONE) if editor.text()[..editor.cursor()].ends_with('\\') => {
+                editor.replace(editor.cursor() - 1..editor.cursor(), "\n")
+            }
+            (Enter, SHIFT) | (Char('j'), CONTROL) => editor.insert("\n"),
+            (Enter, modifiers) => self.submit(modifiers != NONE),
+            (Esc, _) => self.escape(last_escape),
+            (BackTab, _) => self.command("/plan"),
+            (PageUp, _) => self.scroll(-page),
+            (PageDown, _) => self.scroll(page),
+            (Up, SHIFT) => self.scroll(-1),
+            (Down, SHIFT) => self.scroll(1),
+            (Home, CONTROL) => self.chat_mut().transcript.scroll_to_start(),
+            (End, CONTROL) => self.chat_mut().transcript.scroll_to_end(),
+            (Up, _) if is_empty && let Some(text) = self.chats[self.shown].queue.pop_back() => {
+                self.composer.set(&text)
+            }
+            (Up, _) | (Char('p'), CONTROL) => self.composer.step(-1, &self.look),
+            (Down, _) | (Char('n'), CONTROL) => self.composer.step(1, &self.look),
+            (Char('r'), CONTROL) => self.open_history(),
+            (Char('f'), CONTROL) => self.open_search(),
+            (Char('g'), CONTROL) => self.errand = Some(Errand::Edit),
+            (Char('x'), CONTROL) => self.copy(&self.last_reply()),
+            (Char('?'), NONE | SHIFT) if is_empty && self.chat().questions.is_empty() => self.open_help(),
+            _ => _ = self.composer.key(key),
+        }
+    }
+
+    fn escape(&mut self, last: Option<Instant>) {
+        let chat = self.chat_mut();
+        if chat.activity.is_some() || chat.asides > 0 {
+            chat.interrupt();
+        } else if chat.transcript.is_scrolled() {
+            chat.transcript.scroll_to_end();
+        } else if last.is_some_and(|last| last.elapsed() < DOUBLE_ESCAPE) {
+            self.command("/rewind");
+        } else {
+            self.last_escape = Some(Instant::now());
+            self.flash = Some(("Esc again to rewind".into(), Instant::now() + DOUBLE_ESCAPE));
+        }
+    }
+
+    pub(super) fn submit(&mut self, steer: bool) {
+        let text = self.composer.text();
+        if text.trim().is_empty() {
+            return;
+        }
+        // Someone may type a key after /apikey, although it asks for it.
+        let command = text.split_whitespace().next().and_then(|word| Spec::named(word.strip_prefix('/')?));
+        if command.is_none_or(|spec| spec.builtin != Builtin::ApiKey) {
+            let has_secret = self.chat().secrets.as_ref().is_some_and(|secrets| secrets.mask(&text) != text);
+            self.composer.history.add(
+                &text,
+                !has_secret && self.chat().info.as_ref().is_some_and(|info| info.session_id.is_some()),
+            );
+        }
+        self.composer.set("");
+        self.chat_mut().transcript.scroll_to_end();
+        self.chat_mut().submit(text, steer);
+    }
+
+    fn open_history(&mut self) {
+        let mut seen = std::collections::HashSet::new();
+        let prompts = self.composer.history.prompts().iter().rev().filter(|prompt| seen.insert(*prompt));
+        let prompts: Vec<String> = prompts.cloned().collect();
+        let item = |prompt: &String| {
+            let prompt = prompt.clone();
+            Item::new(&prompt, "").then(move |app| app.composer.set(&prompt))
+        };
+        let list = List::new("History", "type to search · enter use · esc back", move |_| {
+            prompts.iter().map(item).collect()
+        });
+        self.panels.push(Panel::List(list));
+    }
+
+    /// As the model wrote it.
+    fn last_reply(&self) -> String {
+        let mut pieces = Vec::new();
+        for entry in self.chat().transcript.entries().rev() {
+            if let Entry::Reply { text, first } = entry {
+                pieces.push(text.as_str());
+                if *first {
+                    break;
+                }
+            }
+        }
+        pieces.into_iter().rev().collect()
+    }
+}

@@ -1,0 +1,171 @@
+//! A change to a file, as numbered and coloured lines.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use similar::{ChangeTag, TextDiff};
+use strands_core::FileChange;
+use strands_core::text::{clip, spelled_out};
+
+use crate::look::Look;
+use crate::row::{Break, Row, width};
+
+const CONTEXT_LINES: usize = 3;
+/// After this long the diff is still right, but no longer the shortest.
+const PATIENCE: Duration = Duration::from_millis(100);
+/// Of one line, where only some of the lines are shown.
+const PREVIEW_CHARS: usize = 400;
+
+#[derive(Debug)]
+pub(crate) struct Diff {
+    path: PathBuf,
+    pub(crate) is_new: bool,
+    hunks: Vec<Vec<Line>>,
+}
+
+#[derive(Debug)]
+struct Line {
+    tag: ChangeTag,
+    number: usize,
+    /// With hidden characters spelled out, since a person may approve it.
+    text: String,
+}
+
+impl Diff {
+    pub(crate) fn new(change: &FileChange) -> Self {
+        let before = change.before.as_deref().unwrap_or_default();
+        let ending = if before.contains("\r\n") && change.after.contains("\r\n") { "\r\n" } else { "\n" };
+        let [old, new] = [before, &change.after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+        let hunk = |operations: &Vec<similar::DiffOp>| {
+            let line = |change: similar::Change<&str>| Line {
+                tag: change.tag(),
+                number: change.new_index().or(change.old_index()).unwrap_or(0) + 1,
+                text: spelled_out(
+                    change.value().strip_suffix(ending).unwrap_or(change.value()).trim_end_matches('\n'),
+                ),
+            };
+            operations.iter().flat_map(|operation| diff.iter_changes(operation)).map(line).collect()
+        };
+        let hunks = diff.grouped_ops(CONTEXT_LINES).iter().map(hunk).collect();
+        Self { path: change.path.clone(), is_new: change.before.is_none(), hunks }
+    }
+
+    /// From a unified diff of one file. One of a binary file has no hunks.
+    pub(crate) fn from_patch(path: PathBuf, patch: &str) -> Self {
+        let (mut hunks, mut next) = (Vec::<Vec<Line>>::new(), [0, 0]);
+        for line in patch.lines().skip(2) {
+            let (tag, sides) = match line.as_bytes().first() {
+                Some(b'@') => {
+                    let start = |range: &str| range.get(1..)?.split(',').next()?.parse().ok();
+                    next = [1, 2].map(|word| line.split(' ').nth(word).and_then(start).unwrap_or(0));
+                    hunks.push(Vec::new());
+                    continue;
+                }
+                Some(b'-') => (ChangeTag::Delete, 0..1),
+                Some(b'+') => (ChangeTag::Insert, 1..2),
+                Some(b' ') => (ChangeTag::Equal, 0..2),
+                _ => continue,
+            };
+            if let Some(hunk) = hunks.last_mut() {
+                hunk.push(Line { tag, number: next[sides.end - 1], text: spelled_out(&line[1..]) });
+            }
+            next[sides].iter_mut().for_each(|number| *number += 1);
+        }
+        Self { path, is_new: patch.starts_with("--- /dev/null"), hunks }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.hunks.iter().map(Vec::len).sum()
+    }
+
+    pub(crate) fn lines(&self) -> impl Iterator<Item = &str> {
+        self.hunks.iter().flatten().map(|line| line.text.as_str())
+    }
+
+    pub(crate) fn title(&self, look: &Look) -> Row {
+        let path = spelled_out(&look.path(&self.path)).replace('\n', "\\n");
+        Row::new(path, look.theme.strong).with("  ", look.theme.text).join(&self.summary(look))
+    }
+
+    /// `+3 -1`.
+    pub(crate) fn summary(&self, look: &Look) -> Row {
+        if self.hunks.is_empty() {
+            return Row::new("no lines to show", look.theme.muted);
+        }
+        let count = |tag| self.hunks.iter().flatten().filter(|line| line.tag == tag).count();
+        let added = Row::new(format!("+{}", count(ChangeTag::Insert)), look.theme.success);
+        if self.is_new {
+            return added.with(" new file", look.theme.muted);
+        }
+        added.with(format!(" -{}", count(ChangeTag::Delete)), look.theme.error)
+    }
+
+    /// The first `limit` lines, or all.
+    pub(crate) fn rows(&self, limit: Option<usize>, columns: usize, look: &Look) -> Vec<Row> {
+        let theme = &look.theme;
+        let digits = self.hunks.iter().flatten().map(|line| line.number).max().unwrap_or(0).to_string().len();
+        let language = self.path.extension().or(self.path.file_name()).unwrap_or_default().to_string_lossy();
+        let (mut rows, mut left) = (Vec::new(), limit.unwrap_or(usize::MAX));
+        for hunk in &self.hunks {
+            let hunk = &hunk[..hunk.len().min(left)];
+            left -= hunk.len();
+            if !rows.is_empty() && !hunk.is_empty() {
+                rows.push(Row::new(format!("{:>digits$}", "⋮"), theme.muted));
+            }
+            let texts: Vec<_> = hunk
+                .iter()
+                .map(|line| clip(&line.text, limit.map_or(usize::MAX, |_| PREVIEW_CHARS)))
+                .collect();
+            let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
+            let mut painted = look.highlighter.rows(&language, &texts, theme);
+            for (old, new) in replacements(hunk) {
+                let [gone, come] = changed_columns([painted[old].text(), painted[new].text()]);
+                painted[old] = painted[old].marked(gone, theme.removed_words);
+                painted[new] = painted[new].marked(come, theme.added_words);
+            }
+            for (line, code) in hunk.iter().zip(painted) {
+                let (sign, ink, paper) = match line.tag {
+                    ChangeTag::Insert if !self.is_new => ('+', theme.success, theme.added),
+                    ChangeTag::Delete => ('-', theme.error, theme.removed),
+                    _ => (' ', theme.muted, theme.text),
+                };
+                let number = Row::new(format!("{:>digits$} {sign} ", line.number), ink);
+                let parts = code.wrap(columns.saturating_sub(number.width()), Break::Anywhere);
+                rows.extend(crate::row::hang(&number, parts).into_iter().map(|part| {
+                    let (gutter, continues) = (part.gutter, part.continues);
+                    let mut row = Row::default().join(&part.fitted(columns).filled(paper));
+                    (row.gutter, row.continues) = (gutter, continues);
+                    row
+                }));
+            }
+        }
+        rows
+    }
+}
+
+/// The pairs of lines where some were replaced by just as many.
+fn replacements(hunk: &[Line]) -> Vec<(usize, usize)> {
+    let (mut pairs, mut start, mut deleted) = (Vec::new(), 0, 0);
+    for run in hunk.chunk_by(|a, b| a.tag == b.tag) {
+        if run[0].tag == ChangeTag::Insert && run.len() == deleted {
+            pairs.extend((start..start + deleted).map(|new| (new - deleted, new)));
+        }
+        deleted = if run[0].tag == ChangeTag::Delete { run.len() } else { 0 };
+        start += run.len();
+    }
+    pairs
+}
+
+/// What is left of each line between their common start and end. Nothing, if they share only their indent.
+fn changed_columns([old, new]: [String; 2]) -> [Range<usize>; 2] {
+    let same = |(a, b): &(char, char)| a == b;
+    let start: usize = old.chars().zip(new.chars()).take_while(same).map(|(c, _)| c.len_utf8()).sum();
+    let ends = old[start..].chars().rev().zip(new[start..].chars().rev());
+    let end: usize = ends.take_while(same).map(|(c, _)| c.len_utf8()).sum();
+    if old[..start].trim().len() + end < 3 {
+        return [0..0, 0..0];
+    }
+    [old, new].map(|line| width(&line[..start])..width(&line[..line.len() - end]))
+}
