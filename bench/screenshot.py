@@ -81,7 +81,9 @@ def draw(screen: pyte.Screen, paper: str, ink: str) -> Image.Image:
     for row in range(screen.lines):
         for column in range(screen.columns):
             cell, x, y = screen.buffer[row][column], MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT
-            front, back = (usual if own == "default" else f"#{own}" for own, usual in ((cell.fg, ink), (cell.bg, paper)))
+            front, back = (
+                usual if own == "default" else f"#{own}" for own, usual in ((cell.fg, ink), (cell.bg, paper))
+            )
             if cell.reverse != ((column, row) == (screen.cursor.x, screen.cursor.y) and not screen.cursor.hidden):
                 front, back = back, front
             pen.rectangle((x, y, x + CELL_WIDTH, y + CELL_HEIGHT), back)

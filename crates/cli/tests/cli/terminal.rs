@@ -129,7 +129,7 @@ impl Drop for Terminal {
             } else {
                 self.output().escape_debug().to_string()
             };
-            eprintln!("the terminal showed:\n{shown}");
+            let _ = writeln!(std::io::stderr(), "the terminal showed:\n{shown}");
         }
         let _ = (self.child.kill(), self.child.wait());
     }

@@ -162,23 +162,24 @@ impl App {
         while self.ending.is_none() {
             let soon = due.into_iter().chain([painted + FRAME]).min();
             tokio::select! {
-                biased;
-                Some(status) = signals.recv() => self.ending = Some(Ok(status)),
-                event = keys.next() => {
-                    self.input(event.ok_or(io::ErrorKind::UnexpectedEof)??);
-                    due = Some(painted);
-                }
-                () = ready(()), if due.is_some_and(|due| due <= Instant::now()) => {
-                    screen.paint(self.frame(), &self.look)?;
-                    (due, painted) = (self.next_change(), Instant::now());
-                }
-                Some(mail) = mail.recv() => {
-                    self.receive(mail);
-                    due = soon;
-                }
-                () = colors.notified() => due = soon,
-                () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
-            }
+                            biased;
+                            Some(status) = signals.recv() => self.ending = Some(Ok(status)),
+                            event = keys.next() => {
+                                self.input(event.ok_or(io::ErrorKind::UnexpectedEof)??);
+                                due = Some(painted);
+                            }
+                            () = ready(()), if due.is_some_and(|due| due <= Instant::now()) => {
+                                screen.paint(self.frame(), &self.look)?;
+                                (due, painted) = (self.next_change(), Instant::now());
+                            }
+                            Some(mail) = mail.recv() => {
+                                let is_ready = matches!(&mail, Mail::Update(_, update) if matches!(**update, Update::Ready(_)));
+            self.receive(mail);
+            due = if is_ready { Some(painted) } else { soon };
+                            }
+                            () = colors.notified() => due = soon,
+                            () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
+                        }
 
             match self.errand.take() {
                 None if screen.is_inline() == self.look.settings.native_scrollback => {}

@@ -149,7 +149,7 @@ impl Question {
             self.state = State::DeafUntil(Instant::now() + AFTER_APPEARING);
         }
         let (theme, is_listening) = (&look.theme, self.state == State::Listening);
-        let shown = self.choices.len().min(height / 3).max(1);
+        let shown = self.choices.len().min(height * 2 / 5).max(1);
         let mut rows = self.body.window(height.saturating_sub(shown + 3), look);
         rows.push(Row::new(self.body.position().unwrap_or_default(), theme.warning));
         self.choices_at = (rows.len() + 1, (self.chosen.unwrap_or(0) + 1).saturating_sub(shown));
