@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measures what a long session costs: time per step as the history grows, and the time to resume a large one.
 
-The model's window is set high enough that nothing is compacted, so every request carries the whole history.
+Both are measured with the default window of 200,000 tokens, where the history is compacted as in real use, and with
+one so large that every request carries the whole history.
 """
 
 import argparse
@@ -21,13 +22,11 @@ from scripted_model import ScriptedModel
 MODEL = "openai/bench"
 
 
-def strands(binary: Path, root: Path, model: ScriptedModel, *flags: str) -> float:
+def strands(binary: Path, root: Path, model: ScriptedModel) -> float:
     """Runs one turn of the session in `root`, and returns when it was launched."""
-    (folder := root / "home/.strands/cli").mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps({"models": {MODEL: {"contextWindow": 100_000_000}}}))
     launched = time.perf_counter()
     subprocess.run(
-        [binary, "--model", MODEL, "--session-id", "long", *flags, "-p", "Go on."],
+        [binary, "--model", MODEL, "--session-id", "long", "-p", "Go on."],
         cwd=root / "workspace",
         env=environment(root / "home", model.url),
         stdin=subprocess.DEVNULL,
@@ -54,12 +53,22 @@ def long_session(binary: Path, root: Path, steps: int) -> None:
         print(f"{f'{start + 1}-{start + tenth}':12}{part[-1][1].size / 1000:11.0f}{first:20.2f}{last:19.2f}")
 
 
-def resume(binary: Path, root: Path, megabytes: int, runs: int) -> None:
-    """Grows the journal that `long_session` left by repeating its turn, then resumes it."""
+def resume(binary: Path, root: Path, megabytes: int, runs: int, window: int) -> None:
+    """Has the agent work until its journal is large enough, then resumes that."""
     journal = root / "workspace/.agent/sessions/long/journal.jsonl"
     header, turn = journal.read_text().split("\n", 1)
     copies = -(-megabytes * 1_000_000 // len(turn))
-    text = header + "\n" + "".join(turn.replace('"call_', f'"call{copy}_') for copy in range(copies))
+    if window < 1_000_000:
+        while journal.stat().st_size < megabytes * 1_000_000:
+            strands(
+                binary,
+                root,
+                ScriptedModel(["cat note.txt note.txt note.txt note.txt"] * 250, ["Done."], keep_all=False),
+            )
+        text = journal.read_text()
+    else:
+        # Requests this large would take hours to go through, so the one turn is repeated instead.
+        text = header + "\n" + "".join(turn.replace('"call_', f'"call{copy}_') for copy in range(copies))
     waits, sent = [], 0
     for _ in range(runs):
         journal.write_text(text)
@@ -69,7 +78,7 @@ def resume(binary: Path, root: Path, megabytes: int, runs: int) -> None:
         launched = strands(binary, root, model)
         waits.append((model.exchanges[0].began - launched) * 1000)
         sent = model.exchanges[0].size
-    print(f"\nresuming {len(text) / 1e6:.0f} MB ({text.count(chr(10))} records, a request of {sent / 1e6:.0f} MB):")
+    print(f"resuming {len(text) / 1e6:.0f} MB ({text.count(chr(10))} records, a request of {sent / 1e6:.1f} MB):")
     print(f"{statistics.median(waits):.0f} ms from launch to the request's first byte")
 
 
@@ -80,10 +89,15 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=50)
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-        (Path(scratch) / "workspace").mkdir()
-        long_session(args.command, Path(scratch), args.steps)
-        resume(args.command, Path(scratch), args.megabytes, args.runs)
+    for window in (200_000, 100_000_000):
+        print(f"\na window of {window} tokens")
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+            root = Path(scratch)
+            (root / "workspace").mkdir()
+            (folder := root / "home/.strands/cli").mkdir(parents=True)
+            (folder / "config.json").write_text(json.dumps({"models": {MODEL: {"contextWindow": window}}}))
+            long_session(args.command, root, args.steps)
+            resume(args.command, root, args.megabytes, args.runs, window)
 
 
 if __name__ == "__main__":

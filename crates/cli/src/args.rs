@@ -183,6 +183,9 @@ fn usage_error(error: &clap::Error) -> Error {
         error.get(ContextKind::InvalidArg).is_some_and(|arg| !arg.to_string().starts_with(['-', '[', '<']));
     let hint = match error.get(ContextKind::SuggestedArg).or(error.get(ContextKind::SuggestedValue)) {
         Some(similar) => format!("did you mean `{similar}`?"),
+        None if report.contains("as a value, use") => {
+            "see `strands --help`; put `--` before a request that starts with `-`".to_owned()
+        }
         None if stray || error.kind() == ErrorKind::InvalidSubcommand => QUOTE.to_owned(),
         None => "see `strands --help`".to_owned(),
     };

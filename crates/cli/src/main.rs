@@ -41,6 +41,7 @@ fn run() -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
     let status = if let Some(command) = command {
+        setup.options.warnings.iter().for_each(|warning| console::warn(warning));
         runtime.block_on(commands::run(command, setup)).map(|()| ExitCode::SUCCESS)
     } else if prints {
         let format = cli.output_format.unwrap_or(OutputFormat::Text);

@@ -11,12 +11,12 @@ use strands_harness::permissions::PermissionMode;
 use strands_harness::{Error, Host, Options, Parts, Result, SandboxMode, Setup};
 
 use crate::args::AgentArgs;
-use crate::console;
 
 /// `usual_mode` is the front end's, for when neither a flag nor the configuration chooses one.
 pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Setup> {
     let mut host = host(args)?;
     let config = Config::load(&host.home)?;
+    let mut warnings = config.warnings.clone();
     let absolute =
         |paths: &[PathBuf]| paths.iter().map(|path| host.absolute(&host.workspace, path)).collect::<Vec<_>>();
     let (env_files, mcp_configs) = (absolute(&args.env_file), absolute(&args.mcp_config));
@@ -29,16 +29,29 @@ pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Set
     for path in &env_files {
         variables.extend(env_file::read(path)?);
     }
+    // A value that another overrides is a secret all the same.
+    let parts = Parts::default();
+    variables.iter().for_each(|(name, value)| parts.secrets.learn(name, value));
     variables.extend(config.variables().filter(|(_, value)| !value.is_empty()));
     let process = || host.env.iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
     // An empty variable of the process yields to a value from anywhere else.
     host.env = process().chain(variables).chain(process().filter(|(_, value)| !value.is_empty())).collect();
 
+    for name in args.pass_env.iter().filter(|name| host.env.get(name.trim()).is_none()) {
+        let name = name.split('=').next().unwrap_or_default();
+        warnings.push(format!(
+            "--pass-env has no effect for `{name}`: it takes just the name of a variable that is set"
+        ));
+    }
+
+    let (profile, unused_keys) = profile(args, &config, &host)?;
+    warnings.extend(unused_keys);
+
     let saved_mode = config.permissions.mode.filter(|&mode| mode != PermissionMode::Default);
     let options = Options {
         continue_latest: args.continue_latest,
         permission_mode: args.permission_mode.or(saved_mode).unwrap_or(usual_mode),
-        sandbox: args.sandbox.or(sandbox_variable()?).or(config.permissions.sandbox).unwrap_or_default(),
+        sandbox: args.sandbox.or(sandbox_variable(&host)?).or(config.permissions.sandbox).unwrap_or_default(),
         allow_network: args.allow_network,
         allow_write,
         pass_env: args.pass_env.clone(),
@@ -56,10 +69,10 @@ pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Set
             cost: args.max_cost,
         },
         context: args.context.overrides(),
+        warnings,
         ..Options::default()
     };
-    let profile = profile(args, &config, &host)?;
-    Ok(Setup { host, config, profile, options, parts: Parts::default() })
+    Ok(Setup { host, config, profile, options, parts })
 }
 
 fn host(args: &AgentArgs) -> Result<Host> {
@@ -87,16 +100,14 @@ fn directory(path: &Path, flag: &str) -> Result<PathBuf> {
     })
 }
 
-/// Only from the process itself: an env file may be a project's, and must not switch the sandbox off.
-fn sandbox_variable() -> Result<Option<SandboxMode>> {
+fn sandbox_variable(host: &Host) -> Result<Option<SandboxMode>> {
     const NAME: &str = "STRANDS_CLI_SANDBOX";
-    let value = env::var_os(NAME).filter(|value| !value.is_empty());
-    let mode = value.map(|value| value.to_string_lossy().parse()).transpose();
+    let mode = host.env.get(NAME).map(str::parse).transpose();
     mode.map_err(|error| Error::new(format!("in {NAME}: {error}")).hint(format!("correct or unset {NAME}")))
 }
 
-/// The saved profile, then each `--set`, then the dedicated flags.
-fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<Profile> {
+/// The saved profile, then each `--set`, then the dedicated flags; and what in them has no effect.
+fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<(Profile, Vec<String>)> {
     let mut draft = ProfileDraft::new(config);
     for assignment in &args.set {
         draft.assign(assignment)?;
@@ -116,11 +127,16 @@ fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<Profile> {
         if policy.trim().ends_with(".cedar") { path(policy.trim()) } else { policy.as_str().into() }
     };
     let caching = args.caching.or(args.cache.then_some(true)).or(args.no_cache.then_some(false));
+    // Both flags together mean both texts, although a replaced prompt leaves out the profile's instructions.
+    let (system_prompt, instructions) = match (&args.system_prompt, &args.instructions) {
+        (Some(prompt), Some(more)) => (Some(format!("{prompt}\n\n{more}").into()), Some("".into())),
+        (prompt, more) => (text(prompt), text(more)),
+    };
     let flags: [(&[&str], Option<Value>); 13] = [
         (&["name"], text(&args.name)),
         (&["description"], text(&args.description)),
-        (&["instructions"], text(&args.instructions)),
-        (&["agentConfig", "systemPrompt"], text(&args.system_prompt)),
+        (&["instructions"], instructions),
+        (&["agentConfig", "systemPrompt"], system_prompt),
         (&["model"], text(&args.model)),
         (&["effort"], word(&args.effort)),
         (&["caching"], caching.map(Value::from)),
@@ -144,9 +160,7 @@ fn profile(args: &AgentArgs, config: &Config, host: &Host) -> Result<Profile> {
             draft.switch(field, on);
         }
     }
-    let (profile, warnings) = draft.finish()?;
-    warnings.iter().for_each(|warning| console::warn(warning));
-    Ok(profile)
+    draft.finish()
 }
 
 fn items(list: &str) -> impl Iterator<Item = &str> {

@@ -1,8 +1,8 @@
 //! Puts an agent together from a session's services. The main agent and subagents come from this one place,
 //! so that all of them pass the same gate and act in the same sandbox.
 //!
-//! Hooks around a tool call run in this order. Before: refusal of masks (0), script hooks (80), the gate (90), checkpoints (95).
-//! After: script hooks (-50), masking of secrets (0), offloading (50).
+//! Hooks around a tool call run in this order. Before: refusal of masks (10), script hooks (80), the gate
+//! (90), checkpoints (95). After: script hooks (-50), masking of secrets (10), offloading (50).
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -55,7 +55,7 @@ impl From<AgentError> for Error {
                 error.downcast().map_or_else(|other| Self::new(error_chain(&*other)), |ours| *ours)
             }
             AgentError::Record(_) => Self::new(error_chain(&error))
-                .hint("what was saved before is intact; free some disk space, then resume with --continue"),
+                .hint("check that the disk has space and the session folder is still there, then resume with --continue"),
             AgentError::Change(_) => Self::new(error),
         }
     }

@@ -48,7 +48,12 @@ pub struct HookConfig {
 impl HookConfig {
     /// Whether a script may run after a write, as a formatter does.
     pub(crate) fn follows_writes(&self) -> bool {
-        !self.after_tool.is_empty() || !self.turn_end.is_empty()
+        !self.after_tool.is_empty() || self.ends_turns()
+    }
+
+    /// Whether a script runs at the end of each turn, even one that called no tool.
+    pub(crate) fn ends_turns(&self) -> bool {
+        !self.turn_end.is_empty()
     }
 }
 

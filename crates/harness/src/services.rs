@@ -12,7 +12,7 @@ use crate::checkpoints::Tracker;
 use crate::config::SearchChoice;
 use crate::context::Stash;
 use crate::link::Link;
-use crate::memory::Memory;
+use crate::memory::{self, Memory};
 use crate::permissions::{self, Gate};
 use crate::secrets::{self, Secrets};
 use crate::session::Session;
@@ -57,12 +57,13 @@ pub(crate) enum Origin<'a> {
 
 impl Services {
     /// Checks `setup` and opens what it names.
-    pub(crate) async fn start(setup: Setup, origin: Origin<'_>) -> Result<Arc<Self>> {
+    pub(crate) async fn start(mut setup: Setup, origin: Origin<'_>) -> Result<Arc<Self>> {
         let (link, member, previous, same_session) = match origin {
             Origin::New(link, member) => (link, member, None, None),
             Origin::NextTo(old) => (old.link.clone(), old.member.clone(), Some(old), None),
             Origin::Same(old) => (old.link.clone(), old.member.clone(), Some(old), Some(old)),
         };
+        setup.options.warnings.drain(..).for_each(|warning| link.warn(warning));
         refuse_code(&setup)?;
         let mcp_plan = mcp::Plan::load(&setup)?;
         let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
@@ -238,7 +239,11 @@ fn sandbox_policy(setup: &Setup) -> Policy {
     policy.env = secrets::command_env(setup);
     policy.allow_network = options.allow_network;
     policy.allow_write.clone_from(&options.allow_write);
-    policy.protected = setup.session_dir().into_iter().chain(setup.memory_dir()).collect();
+    policy.protected = setup
+        .session_dir()
+        .into_iter()
+        .chain(setup.memory_dir().filter(|dir| memory::is_private(dir)))
+        .collect();
     policy.protected.extend(setup.mcp_files());
     policy.protected.extend(permissions::policy_file(setup));
     policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();

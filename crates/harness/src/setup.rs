@@ -81,6 +81,8 @@ pub struct Options {
     /// Bounds on each turn.
     pub limits: Limits,
     pub context: ContextOverrides,
+    /// What was amiss in gathering all this. The session shows it once, as it starts.
+    pub warnings: Vec<String>,
 }
 
 impl Setup {

@@ -73,7 +73,10 @@ impl Repository {
             Some((home, rest)) => home.join(rest),
             None => base.join(value),
         };
-        paths.extend(values(&config, "hooksPath").map(|value| expand(&self.root, value)));
+        for hooks in values(&config, "hooksPath").map(|value| expand(&self.root, value)) {
+            // Husky's hooks, in `_`, only run the scripts one level up.
+            paths.push(hooks.parent().filter(|_| hooks.ends_with("_")).map_or(hooks.clone(), Path::to_owned));
+        }
         paths.extend(values(&config, "path").map(|value| expand(&self.common, value)));
         paths
     }

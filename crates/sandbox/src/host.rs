@@ -132,7 +132,14 @@ impl Sandbox for HostSandbox {
     }
 
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        links::resolve(&self.scope.policy.workspace.join(path))
+        let policy = &self.scope.policy;
+        // The model knows the temporary directory only by this name.
+        let path = match path.strip_prefix("$TMPDIR") {
+            Ok(rest) if policy.mode == Mode::Off => policy.temp_dir.join(rest),
+            Ok(rest) => self.scope.rules()?.temp.join(rest),
+            Err(_) => path.to_owned(),
+        };
+        links::resolve(&policy.workspace.join(path))
     }
 }
 

@@ -179,7 +179,9 @@ impl Rules {
             Access::Write => Ok(()),
             Access::Hidden => self.check_read(path),
             Access::Protected => denied("the sandbox protects it, as it has effect outside the sandbox"),
-            Access::Read => denied("it is outside the directories that the sandbox lets you write"),
+            Access::Read => {
+                denied("it is outside the directories that the sandbox lets you write, such as $TMPDIR")
+            }
         }
     }
 

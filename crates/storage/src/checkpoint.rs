@@ -196,6 +196,8 @@ impl Checkpoints {
                 {
                     Ok((_, mut changes)) => {
                         changes.iter_mut().for_each(|change| change.doubt_after(last_seen + LAST_BREATH));
+                        // A file that is new and was written since is most likely the user's. Leaving it is safe.
+                        changes.retain(|change| !change.doubtful || change.before.is_some());
                         store.save_changes(turn.id, &changes)?;
                     }
                     // A turn whose snapshot is lost must not stand in the way of later ones.

@@ -16,6 +16,7 @@ use crate::builtin::Builtin;
 use crate::nearest::{line_number, nearest};
 use crate::newlines::{ending_at, normalize, original_offset, restyle};
 use crate::read::{cannot, plain};
+use crate::utf16::Utf16;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
@@ -103,6 +104,9 @@ impl Edit {
         if old.is_empty() {
             return Err("`old_str` is empty; to create a file, use `write`".into());
         }
+        if file.contains(&0) {
+            return Err("it is binary; change it with the shell".into());
+        }
         // An edit that spells out carriage returns is about them, and is taken byte for byte.
         if (old.contains(&b'\r') || new.contains(&b'\r')) && memmem::find(file, old).is_some() {
             let start = find_once(file, old)?;
@@ -119,7 +123,6 @@ impl Edit {
 fn find_once(text: &[u8], wanted: &[u8]) -> Result<usize, String> {
     let Some(first) = memmem::find(text, wanted) else {
         return Err(match nearest(text, wanted) {
-            _ if text.contains(&0) => "it is binary or UTF-16; change it with the shell".into(),
             Some(lines) => format!("`old_str` was not found. The nearest match is:\n{lines}"),
             None => "`old_str` was not found; read the file again".into(),
         });
@@ -176,6 +179,10 @@ async fn plan(cx: &ToolContext, change: impl Change) -> Result<(Vec<u8>, Option<
             }
             Ok(bytes)
         });
+        let (before, utf16) = match before.as_deref().ok().and_then(Utf16::decode) {
+            Some((text, utf16)) => (Ok(text.into_bytes()), Some(utf16)),
+            None => (before, None),
+        };
         let content = change.apply(before.as_deref())?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let before = match before {
@@ -184,7 +191,7 @@ async fn plan(cx: &ToolContext, change: impl Change) -> Result<(Vec<u8>, Option<
             Err(_) => return Ok((content, None)),
         };
         let shown = FileChange { path, before, after: text(&content) };
-        Ok((content, Some(shown)))
+        Ok((utf16.map_or(content, |utf16| utf16.encode(&shown.after)), Some(shown)))
     };
     tokio::task::spawn_blocking(planning).await?
 }

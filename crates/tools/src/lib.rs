@@ -9,6 +9,7 @@ mod nearest;
 mod newlines;
 mod read;
 mod shell;
+mod utf16;
 mod web;
 
 pub use capture::Capture;

@@ -178,6 +178,13 @@ pub(crate) fn plain(path: &Path) -> Result<&Path, ToolError> {
     if path.starts_with("~") {
         return Err(ToolError::new("`~` is not expanded; give an absolute path or one in the workspace"));
     }
+    let first = path.iter().next().and_then(|name| name.to_str()).unwrap_or_default();
+    let variable = first.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
+    if first != "$TMPDIR"
+        && variable.is_some_and(|name| name.chars().all(|c| c.is_ascii_uppercase() || c == '_'))
+    {
+        return Err(ToolError(format!("`{first}` is not expanded; of variables, only `$TMPDIR` is")));
+    }
     Ok(path)
 }
 

@@ -13,7 +13,8 @@ fn request(world: &World, args: &[&str]) -> Request {
 
 #[test]
 fn a_bad_flag_names_its_cause_and_a_way_out() {
-    let cases: [(&[&str], &str); 21] = [
+    let cases: [(&[&str], &str); 22] = [
+        (&["hi", "--interventions", "p.cedr"], "`p.cedr` is not an intervention"),
         (&["--modle", "x"], "--modle"),
         (&["two", "words"], "words"),
         (&["a", "--prompt", "b"], "--prompt"),
@@ -160,4 +161,39 @@ fn the_log_is_off_by_default_and_private() {
     assert_eq!(log.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let ran = finish(world.command(&model, &["hi"]).env("STRANDS_CLI_LOG", "1")).ok();
     assert!(ran.stdout == "ok\n" && ran.stderr.contains("calling the model"), "{ran:?}");
+}
+
+#[test]
+fn what_would_have_no_effect_gives_a_warning() {
+    let (world, model) = (World::new(), Server::new(|_| say("ok")));
+    let warnings = |args: &[&str]| {
+        let stderr = world.run(&model, &[args, &["hi"]].concat()).ok().stderr;
+        stderr.lines().filter(|line| line.starts_with("warning: ")).collect::<Vec<_>>().join("\n")
+    };
+    world.config(json!({"onboarding": {"version": 1}, "providers": {}, "settings": {"telemetry": false, "frogTheme": "green"}}));
+    assert_eq!(warnings(&[]), "");
+    assert!(
+        warnings(&["--pass-env", "A=secret"])
+            .ends_with("no effect for `A`: it takes just the name of a variable that is set")
+    );
+    world.config(
+        json!({"permission": {}, "settings": {"mcpDiscovry": true}, "permissions": {"deny": ["shell"]}}),
+    );
+    assert!(["`permission`", "`settings.mcpDiscovry`"].iter().all(|key| warnings(&[]).contains(key)));
+    world.write(world.home.join(".strands/cli.toml"), "");
+    assert!(warnings(&[]).contains("deny rules or hooks in `~/.strands/cli/config.json` have no effect"));
+}
+
+#[test]
+fn instructions_follow_a_system_prompt_given_beside_them() {
+    let request = request(&World::new(), &["--system-prompt", "S", "--instructions", "I"]);
+    assert_eq!(texts(&request, "system"), ["S\n\nI"]);
+}
+
+#[test]
+fn an_env_file_can_choose_the_sandbox() {
+    let (world, model) = (World::new(), Server::scripted([shell("touch made"), say("ok")]));
+    world.write("a.env", "STRANDS_CLI_SANDBOX=read-only");
+    world.run(&model, &["--env-file", "a.env", "hi"]).ok();
+    assert!(!world.workspace.join("made").exists());
 }

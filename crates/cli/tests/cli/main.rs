@@ -25,4 +25,5 @@ mod sessions;
 mod skills;
 mod support;
 mod terminal;
+mod together;
 mod tools;

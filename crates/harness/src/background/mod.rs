@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 use strands_core::hook::{AfterInvocation, BeforeModelCall, HookResult, Scope};
-use strands_core::{AgentBuilder, Block, Change, Hook, Message, StopReason, ToolUse, async_trait};
+use strands_core::{AgentBuilder, Block, Change, Event, Hook, Message, StopReason, ToolUse, async_trait};
 pub(crate) use tasks::{STATE_KEY, Tasks};
 pub use tasks::{TaskInfo, TaskStatus};
 pub(crate) use tools::is_receipt;
@@ -143,6 +143,9 @@ impl Hook for Delivery {
 
     async fn after_invocation(&self, cx: &mut Scope<'_>, event: &mut AfterInvocation) -> HookResult {
         if self.waits && event.outcome.stop_reason == StopReason::EndTurn && self.tasks.any_undelivered() {
+            if self.tasks.next_result().is_none() {
+                cx.run.emit(Event::Notice { text: "waiting for background tasks to finish".into() });
+            }
             match cx.run.cancel.run_until_cancelled(self.tasks.result_ready()).await {
                 Some(()) => _ = event.resume.get_or_insert_default(),
                 None => event.outcome.stop_reason = StopReason::Cancelled,

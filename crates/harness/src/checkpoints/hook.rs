@@ -78,7 +78,12 @@ impl Hook for Checkpointing {
             reply.stop_reason == StopReason::EndTurn
                 && !reply.content.iter().any(|block| matches!(block, Block::ToolUse(_)))
         });
-        *lock(&self.ending) = answered.then(|| self.tracker.busy());
+        let setup = &self.services.setup;
+        let busy = match (answered, setup.config.hooks.ends_turns()) {
+            (true, true) => Some(self.tracker.before_write(setup, None).await),
+            _ => answered.then(|| self.tracker.busy()),
+        };
+        *lock(&self.ending) = busy;
         Ok(())
     }
 

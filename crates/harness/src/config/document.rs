@@ -79,13 +79,9 @@ pub fn front_matter<T: DeserializeOwned>(text: &str) -> Result<(T, &str), String
     if rest.is_empty() {
         return Err("the front matter has no closing `---`".into());
     }
-    // People write `description: Use when: ...`, which is not YAML until the value is quoted.
+    // People write `description: Use when: ...` or `hint: [a] [b]`, which is YAML only once it is quoted.
     let quote = |line: &&str| match line.split_once(": ") {
-        Some((key, value))
-            if value.contains(':')
-                && !value.trim_start().starts_with(['"', '\'', '[', '{'])
-                && !key.starts_with(' ') =>
-        {
+        Some((key, value)) if !key.starts_with(' ') && serde_saphyr::from_str::<Value>(line).is_err() => {
             format!("{key}: {}\n", Value::from(value.trim()))
         }
         _ => (*line).to_owned(),

@@ -18,7 +18,20 @@ pub fn read(path: &Path) -> Result<Vec<(String, String)>> {
     let text = document::read_text(path, MAX_BYTES)
         .map_err(|error| error.hint("give --env-file a UTF-8 file of NAME=value lines"))?
         .ok_or_else(|| refuse("there is no such file"))?;
-    Ok(text.lines().filter_map(assignment).map(|(name, value)| (name.into(), value.into())).collect())
+    let (mut variables, mut lines) = (Vec::new(), text.lines());
+    while let Some(line) = lines.next() {
+        let Some((name, raw)) = assignment(line) else { continue };
+        let value = match raw.trim_start() {
+            // A key in PEM form runs over several lines. Taken one by one, they would not be kept secret.
+            open if is_unclosed(open) => joined(open, &mut lines).ok_or_else(|| {
+                Error::file("read", path, format!("the value of {name} has no closing quote"))
+                    .hint("add the quote")
+            })?,
+            value => quoted(value).unwrap_or_else(|| without_comment(raw).trim()).to_owned(),
+        };
+        variables.extend((!value.is_empty()).then(|| (name.to_owned(), value)));
+    }
+    Ok(variables)
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
@@ -29,8 +42,23 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
     };
     let is_name = !name.starts_with(|c: char| c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let value = quoted(value.trim()).unwrap_or_else(|| without_comment(value).trim());
-    (is_name && !value.is_empty()).then_some((name, value))
+    is_name.then_some((name, value))
+}
+
+fn is_unclosed(value: &str) -> bool {
+    value.starts_with(['"', '\'']) && !value[1..].contains(&value[..1])
+}
+
+/// The value that starts with `open` and ends at the next line that holds its quote.
+fn joined<'a>(open: &str, lines: impl Iterator<Item = &'a str>) -> Option<String> {
+    let mut value = open.to_owned();
+    for line in lines {
+        value.extend(["\n", line]);
+        if line.contains(&open[..1]) {
+            return quoted(&value).map(str::to_owned);
+        }
+    }
+    None
 }
 
 /// The text between matching quotes, if at most a comment follows them.

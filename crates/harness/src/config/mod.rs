@@ -31,6 +31,21 @@ use crate::{Error, Result};
 
 /// The newest layout that this build understands. A file without a `version` has this first one.
 const VERSION: u32 = 1;
+const JSON_FILE: &str = ".strands/cli/config.json";
+
+/// The top-level keys. Strands keeps the state of its set-up in `onboarding`.
+const KEYS: [&str; 10] = [
+    "version",
+    "onboarding",
+    "providers",
+    "profile",
+    "profileBaseDir",
+    "agentProject",
+    "permissions",
+    "settings",
+    "models",
+    "hooks",
+];
 
 /// The variables that the config may set.
 const STORABLE_VARIABLES: [&str; 12] = [
@@ -65,7 +80,7 @@ pub const CREDENTIAL_VARIABLES: [&str; 13] = [
     "TAVILY_API_KEY",
 ];
 
-/// The configuration file. Every key is optional, and unknown top-level keys are left alone.
+/// The configuration file. Every key is optional, and an unknown one gives a warning.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct Config {
@@ -80,6 +95,9 @@ pub struct Config {
     /// Windows, output limits and prices by `provider/model`, over the built-in table.
     pub models: BTreeMap<String, ModelFacts>,
     pub hooks: HookConfig,
+    /// What the file holds that has no effect.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 /// The `providers` key.
@@ -87,6 +105,7 @@ pub struct Config {
 #[serde(expecting = "an object")]
 pub struct ProviderConfig {
     /// The providers whose models are listed.
+    #[serde(default)]
     pub enabled: Vec<String>,
     #[serde(default)]
     pub environment: BTreeMap<String, String>,
@@ -96,17 +115,30 @@ impl Config {
     /// The file in use for this home directory. It may not exist.
     pub fn path(home: &Path) -> PathBuf {
         let toml = home.join(".strands/cli.toml");
-        if toml.exists() { toml } else { home.join(".strands/cli/config.json") }
+        if toml.exists() { toml } else { home.join(JSON_FILE) }
     }
 
     /// Reads the file. With no file, gives the defaults.
     pub fn load(home: &Path) -> Result<Self> {
         let path = Self::path(home);
         let hint = |error: Error| error.hint("correct the file, or move it aside to use the defaults");
-        match document::read(&path).map_err(hint)? {
-            Some(document) => Self::from_document(document, &path).map_err(hint),
-            None => Ok(Self::default()),
+        let Some(document) = document::read(&path).map_err(hint)? else { return Ok(Self::default()) };
+        let guards =
+            |document: &Value| ["/permissions/deny", "/hooks"].map(|key| document.pointer(key).is_some());
+        let [denies, hooks] = guards(&document);
+        let mut config = Self::from_document(document, &path).map_err(hint)?;
+        if document::is_toml(&path)
+            && let Ok(Some(unused)) = document::read(&home.join(JSON_FILE))
+            && let [had_denies, had_hooks] = guards(&unused)
+            && (had_denies && !denies || had_hooks && !hooks)
+        {
+            let text = format!(
+                "the deny rules or hooks in `~/{JSON_FILE}` have no effect, since `{}` is used instead",
+                path.display()
+            );
+            config.warnings.push(text);
         }
+        Ok(config)
     }
 
     /// Changes the value at `keys` in the file and nothing else, and returns the new configuration.
@@ -134,6 +166,9 @@ impl Config {
         }
         Profile::from_json(&Value::Object(config.profile.clone()))
             .map_err(|cause| invalid(format!("profile.{cause}")))?;
+        config.warnings = unknown_keys(&document)
+            .map(|key| format!("in `{}`: the key `{key}` is unknown and has no effect", path.display()))
+            .collect();
         if let Some(providers) = &mut config.providers {
             providers.environment.retain(|name, _| !CREDENTIAL_VARIABLES.contains(&name.as_str()));
             document::all_known(&providers.enabled, &PROVIDERS)
@@ -143,6 +178,17 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// A misspelt key may hold a rule that the user relies on.
+fn unknown_keys(document: &Value) -> impl Iterator<Item = String> {
+    let keys = |object: &Value| Vec::from_iter(object.as_object().into_iter().flat_map(Map::keys).cloned());
+    let mut settings = keys(&serde_json::json!(Settings::default()));
+    // Strands' switch for a ping that is never sent here.
+    settings.push("telemetry".into());
+    let top = keys(document).into_iter().filter(|key| !KEYS.contains(&key.as_str()));
+    let inner = keys(&document["settings"]).into_iter().filter(move |key| !settings.contains(key));
+    top.chain(inner.map(|key| format!("settings.{key}")))
 }
 
 /// TOML has no null, so the TOML form lists the paths that hold one.

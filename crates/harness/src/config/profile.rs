@@ -164,6 +164,11 @@ impl Profile {
                     .into(),
             );
         }
+        if profile.agent_config.system_prompt.is_some() && !profile.instructions.trim().is_empty() {
+            warnings.push(
+                "the profile's `instructions` have no effect, since the system prompt is replaced".into(),
+            );
+        }
         Ok((profile, warnings))
     }
 

@@ -175,3 +175,11 @@ impl Hook for Learn {
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
+
+const IGNORE_FILE: &str = ".gitignore";
+
+/// Whether git ignores the memory directory, as it does one that we make. Otherwise the user may have
+/// committed it, and git must be able to write there.
+pub(crate) fn is_private(directory: &std::path::Path) -> bool {
+    !directory.exists() || directory.join(IGNORE_FILE).exists()
+}

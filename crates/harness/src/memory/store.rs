@@ -106,7 +106,10 @@ impl Store {
         }
         let path = self.directory.join(slug(fact) + EXTENSION);
         let append = || {
-            create_private_dir(&self.directory)?;
+            if !self.directory.exists() {
+                create_private_dir(&self.directory)?;
+                std::fs::write(self.directory.join(super::IGNORE_FILE), "*\n")?;
+            }
             let mut file = open(&path, OpenOptions::new().read(true).append(true).create(true))?;
             let mut old = Vec::new();
             file.read_to_end(&mut old)?;

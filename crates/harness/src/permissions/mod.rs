@@ -199,17 +199,17 @@ impl Named {
                 "off" => continue,
                 "ask" => Standard::Everything,
                 "smart" => Standard::Risk,
-                // Read as a rule in words, any of these would quietly gate nothing.
-                "" | "true" | "false" | "on" | "yes" | "no" | "none" | "null" => {
-                    return Err(Error::new(format!("`{value}` is not an intervention"))
-                        .hint("use off, ask, smart, a .cedar file or a rule in words"));
-                }
                 _ if word.ends_with(".cedar") => {
                     if named.cedar.replace(setup.profile_path(value)).is_some() {
                         return Err(Error::new("the interventions name more than one Cedar file")
                             .hint("put all of the policies in one file"));
                     }
                     continue;
+                }
+                // Read as a rule in words, `none` or a misspelt path would quietly gate nothing.
+                _ if word.is_ascii() && !word.contains(char::is_whitespace) => {
+                    return Err(Error::new(format!("`{value}` is not an intervention"))
+                        .hint("use off, ask, smart, a .cedar file or a rule in words"));
                 }
                 _ => Standard::Words(value.to_owned()),
             };

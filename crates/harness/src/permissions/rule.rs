@@ -62,7 +62,14 @@ impl Rule {
             }
             ("shell" | OUTSIDE_SANDBOX | "read" | "write" | "edit" | "web_fetch", "*") => Pattern::Any,
             (_, "*") if !text.contains('(') => Pattern::Any,
-            ("shell" | OUTSIDE_SANDBOX, _) => Pattern::Command(CommandPattern::parse(pattern)?),
+            ("shell" | OUTSIDE_SANDBOX, _) => {
+                // Other agents write "with any arguments" as `rm:*`.
+                let spaced = pattern
+                    .strip_suffix(":*")
+                    .filter(|_| side == Side::Deny)
+                    .map(|prefix| format!("{prefix}* *"));
+                Pattern::Command(CommandPattern::parse(spaced.as_deref().unwrap_or(pattern))?)
+            }
             ("read" | "write" | "edit", _) => Pattern::Path(PathPattern::parse(pattern, side)?),
             ("web_fetch", _) => Pattern::Site(SitePattern::parse(pattern)?),
             _ => {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use strands_core::hook::{AfterToolCall, BeforeToolCall, HookResult};
-use strands_core::{Access, Event, FileChange, Hook, ResultBlock, ToolContext, async_trait};
+use strands_core::hook::{AfterToolCall, BeforeInvocation, BeforeToolCall, HookResult, Scope};
+use strands_core::{Access, Block, Event, FileChange, Hook, ResultBlock, ToolContext, async_trait};
 
 use super::{Secrets, masks_in};
 use crate::Update;
@@ -13,6 +13,20 @@ pub(crate) struct Masking(pub(crate) Arc<Secrets>);
 
 #[async_trait]
 impl Hook for Masking {
+    /// After the hooks that add files' text to a prompt.
+    fn order(&self) -> i32 {
+        10
+    }
+
+    async fn before_invocation(&self, _: &mut Scope<'_>, event: &mut BeforeInvocation) -> HookResult {
+        for block in &mut event.input {
+            if let Block::Injected { text, .. } = block {
+                self.0.mask_string(text);
+            }
+        }
+        Ok(())
+    }
+
     async fn before_tool_call(&self, cx: &ToolContext, event: &mut BeforeToolCall) -> HookResult {
         let input = event.call.input.to_string();
         let Some(mask) = masks_in(&input).next() else { return Ok(()) };

@@ -32,10 +32,13 @@ impl Secrets {
     /// is made from one setup, or from its clones, knows the same values.
     pub fn new(setup: &Setup) -> Self {
         let secrets = setup.parts.secrets.clone();
-        for (name, value) in setup.host.env.iter() {
-            variables::secrets_in(name, value).into_iter().for_each(|secret| secrets.add(name, &secret));
-        }
+        setup.host.env.iter().for_each(|(name, value)| secrets.learn(name, value));
         secrets
+    }
+
+    /// Masks whatever is secret in a variable, if anything is.
+    pub fn learn(&self, name: &str, value: &str) {
+        variables::secrets_in(name, value).into_iter().for_each(|secret| self.add(name, &secret));
     }
 
     /// Masks `value` from now on, if it has 12 bytes or more. The mask shows `name`.

@@ -163,7 +163,7 @@ impl Subagent {
         };
         let mut tools = narrow("tools", &self.tools, input.tools.as_ref())?;
         if let Some(allowed) = definition.and_then(|definition| definition.tools.as_ref()) {
-            tools.retain(|tool| allowed.iter().any(|name| name.eq_ignore_ascii_case(tool)));
+            tools.retain(|tool| allowed.iter().any(|name| definitions::names_tool(name, tool)));
         }
         let own = definition.map(|definition| definition.instructions.as_str());
         Ok(Role {

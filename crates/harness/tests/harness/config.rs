@@ -62,3 +62,14 @@ fn an_env_file_has_no_escapes_or_expansion() {
     let expected = [("A", "1"), ("B", "x # y"), ("D", "$A\\n"), ("F", "a#b")];
     assert_eq!(env_file::read(&path).unwrap(), expected.map(|(name, value)| (name.into(), value.into())));
 }
+
+#[test]
+fn a_quoted_value_may_span_lines_but_must_end() {
+    let world = World::new();
+    let path = world.dir("workspace").join(".env");
+    fs::write(&path, "KEY=\"-----BEGIN\r\nYWJj==\r\n-----END\" # pem\nB=1\n").unwrap();
+    let expected = [("KEY", "-----BEGIN\nYWJj==\n-----END"), ("B", "1")];
+    assert_eq!(env_file::read(&path).unwrap(), expected.map(|(name, value)| (name.into(), value.into())));
+    fs::write(&path, "KEY='open\nB=1\n").unwrap();
+    assert!(env_file::read(&path).unwrap_err().message.ends_with("the value of KEY has no closing quote"));
+}

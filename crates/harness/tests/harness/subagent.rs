@@ -113,7 +113,7 @@ async fn a_cancel_reaches_the_child() {
 async fn a_markdown_file_defines_a_named_subagent_and_a_bad_one_is_skipped() {
     let world = World::new();
     let agents = world.dir("workspace/.agent/agents");
-    let reviewer = "\u{feff}---\r\ndescription: Use when: code needs review\r\ntools: Read, write\r\n---\r\nBe strict.\r\n";
+    let reviewer = "\u{feff}---\r\ndescription: Use when: code needs review\r\ntools: Read, Bash\r\nhint: [a] [b]\r\n---\r\nBe strict.\r\n";
     std::fs::write(agents.join("reviewer.md"), reviewer).unwrap();
     std::fs::write(agents.join("broken.md"), "no front matter").unwrap();
     let model = ScriptedModel::new([
@@ -129,7 +129,7 @@ async fn a_markdown_file_defines_a_named_subagent_and_a_bad_one_is_skipped() {
     let types = "generalist (default)\nreviewer: Use when: code needs review";
     assert_eq!(spec.input_schema["properties"]["agent_type"]["description"], types);
     assert!(requests[1].system.contains("Be strict."));
-    assert_eq!(["read", "write", "shell"].map(|name| has_tool(&requests[1], name)), [true, true, false]);
+    assert_eq!(["read", "write", "shell"].map(|name| has_tool(&requests[1], name)), [true, false, true]);
     let warned = |update: &Update| matches!(update, Update::Event(Event::Warning { text }) if text.contains("broken.md"));
     assert!(chat.seen.iter().any(warned));
 }

@@ -50,7 +50,7 @@ async fn an_edit_that_spells_out_line_endings_changes_them() {
 async fn a_refused_edit_says_why_and_changes_nothing() {
     check_refusal("a", "", "`old_str` is empty; to create a file, use `write`").await;
     check_refusal("alpha", "omega", "`old_str` was not found; read the file again").await;
-    check_refusal("a\0b\0", "ab", "it is binary or UTF-16; change it with the shell").await;
+    check_refusal("a\0b\0", "ab", "it is binary; change it with the shell").await;
     let twice = |lines| format!("`old_str` occurs 2 times, first on lines {lines}; include more around it");
     check_refusal("a\nb\r\na\r\nb", "a\nb", &twice("1 and 3")).await;
     check_refusal("aaa", "aa", &twice("1 and 1")).await;
