@@ -6,6 +6,7 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
 use ratatui_core::style::Style;
@@ -54,6 +55,10 @@ enum Token {
 /// Where each token of a line ends.
 type Tokens = Vec<(usize, Token)>;
 
+/// Marks rows that wait for their colours.
+#[derive(Clone, Copy)]
+pub(crate) struct Provisional(u64);
+
 struct Job {
     language: String,
     lines: Vec<(u64, String)>,
@@ -62,6 +67,8 @@ struct Job {
 #[derive(Default)]
 struct Shared {
     known: Mutex<HashMap<u64, Tokens>>,
+    /// How many jobs are done.
+    version: AtomicU64,
     progress: Arc<Notify>,
 }
 
@@ -79,9 +86,16 @@ impl Highlighter {
         self.shared.progress.clone()
     }
 
-    /// Whether any line was left plain for now, since this was last asked.
-    pub(crate) fn take_missed(&self) -> bool {
-        self.missed.take()
+    /// Lays something out. If any of its lines had to stay plain, the result is [`Provisional`].
+    pub(crate) fn watch<T>(&self, lay_out: impl FnOnce() -> T) -> (T, Option<Provisional>) {
+        let version = self.shared.version.load(Ordering::SeqCst);
+        let result = lay_out();
+        (result, self.missed.take().then_some(Provisional(version)))
+    }
+
+    /// Whether more colours are known than when something was laid out.
+    pub(crate) fn has_news(&self, since: Option<Provisional>) -> bool {
+        since.is_some_and(|since| since.0 != self.shared.version.load(Ordering::SeqCst))
     }
 
     /// A row for each line, in the colours known so far. `language` is a name or a file extension.
@@ -164,6 +178,7 @@ fn work(jobs: &mpsc::Receiver<Job>, shared: &Shared) {
             saved = None;
         }
         known.extend(found);
+        shared.version.fetch_add(1, Ordering::SeqCst);
         shared.progress.notify_one();
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use strands_testkit::{Response, Server};
 use vt100::Color;
 
-use crate::chat_support::{DELETE, DOWN, ESC, READY, Stage, UP};
+use crate::chat_support::{DELETE, DOWN, ESC, READY, Stage, UP, waiting_command};
 use crate::support::{call, say, wait_until};
 
 #[test]
@@ -125,6 +125,30 @@ fn a_fork_is_a_second_conversation_to_switch_to() {
     chat.press(UP).press("\r").hides("In the fork.").enter("Continue").shows("In the first.");
     assert_eq!(stage.prompts(3).len(), 2);
     assert_eq!(chat.press("\x04").status(), Some(0));
+}
+
+#[test]
+fn a_task_is_cancelled_and_waiting_is_switched_in_the_panel() {
+    let background = call("shell", json!({"command": waiting_command(), "_background_execution": true}));
+    let stage = Stage::new([background, say("Started."), say("It was cancelled.")]);
+    let mut chat = stage.open_freely();
+    chat.enter("Go")
+        .shows("Started.")
+        .shows(READY)
+        .enter("/tasks")
+        .shows("working │")
+        .press(DOWN)
+        .press(DELETE);
+    chat.shows("cancelled │").shows("has ended").press(ESC).hides("╭─ Tasks");
+
+    let stage = Stage::new([]);
+    stage
+        .open(&[])
+        .enter("/tasks")
+        .shows("off │")
+        .press("\r")
+        .shows("Wait for completion: on")
+        .shows(" on │");
 }
 
 #[test]

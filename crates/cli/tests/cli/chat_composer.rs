@@ -57,6 +57,14 @@ fn a_paste_of_a_megabyte_is_folded_and_sent_whole() {
 }
 
 #[test]
+fn a_burst_of_keys_is_read_to_its_end() {
+    let stage = Stage::new([say("Ok.")]);
+    let text = "word ".repeat(700) + "end";
+    stage.open(&[]).enter(&text).shows("Ok.");
+    stage.was_asked(1, &text);
+}
+
+#[test]
 fn files_are_completed_without_the_ignored_and_a_dropped_image_is_attached() {
     let stage = Stage::new([say("Ok.")]);
     for path in ["src/parser.rs", "target/parser.rs", "my notes.md"] {

@@ -188,9 +188,8 @@ impl Chat {
             }
             Event::ModelCallStarted => self.is_echoed = false,
             Event::MessageAdded { message } if message.role == Role::User && !message.text().is_empty() => {
-                let text = message.text();
-                self.steering.retain(|steer| !text.contains(steer.trim()));
                 if !std::mem::take(&mut self.is_echoed) {
+                    self.steering.clear();
                     self.transcript.add_prompt(&message.content);
                 }
             }
@@ -220,10 +219,9 @@ impl Chat {
                 self.note(totals.into_iter().flatten().collect::<Vec<_>>().join(" · "));
             }
         }
-        // Steering that came too late starts the next turn by itself.
-        if std::mem::take(&mut self.steering).is_empty() {
-            self.go_on();
-        }
+        // Steering that came too late starts the next turn by itself, ahead of the queue.
+        self.steering.clear();
+        self.go_on();
     }
 
     fn take_shell_event(&mut self, event: ShellEvent) {

@@ -22,6 +22,7 @@ pub(crate) fn render(text: &str, base: Style, columns: usize, look: &Look) -> Ve
         line: Row::default(),
         styles: vec![base],
         containers: Vec::new(),
+        too_deep: 0,
         lists: Vec::new(),
         links: Vec::new(),
         code: None,
@@ -74,6 +75,8 @@ struct Writer<'a> {
     line: Row,
     styles: Vec<Style>,
     containers: Vec<Container>,
+    /// How many more are open, for which there is no room.
+    too_deep: usize,
     /// The next number of each open list.
     lists: Vec<Option<u64>>,
     /// Where each open link leads, unless its text says so.
@@ -203,7 +206,7 @@ impl Writer<'_> {
                 if self.containers.last().is_some_and(|item| item.marker.is_some()) {
                     self.emit(vec![Row::default()]);
                 }
-                self.containers.pop();
+                self.close();
             }
             TagEnd::List(_) => {
                 self.lists.pop();
@@ -216,7 +219,7 @@ impl Writer<'_> {
                 } else if let Some(table) = self.table.take() {
                     self.emit(table.rows(self.room(), theme));
                 } else if matches!(block, TagEnd::BlockQuote(_)) {
-                    self.containers.pop();
+                    self.close();
                 }
                 self.gap = true;
             }
@@ -233,12 +236,18 @@ impl Writer<'_> {
 
     fn open(&mut self, marker: Option<Row>, prefix: Row) {
         self.emit(Vec::new());
-        let fits = self.room() >= MIN_COLUMNS + prefix.width();
-        self.containers.push(if fits {
-            Container { marker, prefix }
+        if self.too_deep == 0 && self.room() >= MIN_COLUMNS + prefix.width() {
+            self.containers.push(Container { marker, prefix });
         } else {
-            Container { marker: None, prefix: Row::default() }
-        });
+            self.too_deep += 1;
+        }
+    }
+
+    fn close(&mut self) {
+        match self.too_deep.checked_sub(1) {
+            Some(left) => self.too_deep = left,
+            None => _ = self.containers.pop(),
+        }
     }
 
     fn end_line(&mut self) {

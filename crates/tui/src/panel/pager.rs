@@ -3,6 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::{Reaction, SIDES};
+use crate::highlight::Provisional;
 use crate::look::{Look, plural};
 use crate::row::{Row, boxed, paragraph};
 
@@ -18,8 +19,9 @@ type Render = Box<dyn Fn(usize, &Look) -> Vec<Row>>;
 pub(super) struct Body {
     render: Render,
     rows: Vec<Row>,
-    /// The epoch of `rows`, once they have all their colours.
+    /// The epoch of `rows`, once there are any.
     epoch: Option<u64>,
+    provisional: Option<Provisional>,
     top: usize,
     height: usize,
     has_shown_end: bool,
@@ -68,6 +70,7 @@ impl Body {
             render: Box::new(render),
             rows: Vec::new(),
             epoch: None,
+            provisional: None,
             top: 0,
             height: 1,
             has_shown_end: false,
@@ -87,10 +90,9 @@ impl Body {
     }
 
     pub(super) fn window(&mut self, height: usize, look: &Look) -> Vec<Row> {
-        if self.epoch != Some(look.epoch) {
-            look.highlighter.take_missed();
-            self.rows = (self.render)(look.width.saturating_sub(SIDES), look);
-            self.epoch = (!look.highlighter.take_missed()).then_some(look.epoch);
+        if self.epoch.replace(look.epoch) != Some(look.epoch) || look.highlighter.has_news(self.provisional) {
+            (self.rows, self.provisional) =
+                look.highlighter.watch(|| (self.render)(look.width.saturating_sub(SIDES), look));
         }
         self.height = height.max(1);
         self.scroll(0);

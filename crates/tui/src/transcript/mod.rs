@@ -19,6 +19,7 @@ pub(crate) use todos::Todos;
 pub(crate) use viewport::Place;
 pub(crate) use welcome::Welcome;
 
+use crate::highlight::Provisional;
 use crate::look::Look;
 use crate::row::Row;
 
@@ -43,8 +44,9 @@ struct Slot {
 struct Layout {
     rows: Rc<[Row]>,
     epoch: u64,
-    /// The only frame that the rows are good for, if they show a clock or wait for their colours.
+    /// The only frame that the rows are good for, if they show a clock.
     frame: Option<u64>,
+    provisional: Option<Provisional>,
 }
 
 impl Transcript {
@@ -87,20 +89,22 @@ impl Transcript {
         let is_open = self.is_open(index);
         let Some(slot) = self.slots.get_mut(index) else { return Rc::default() };
         let is_fresh = |layout: &&Layout| {
-            layout.epoch == look.epoch && layout.frame.is_none_or(|frame| frame == self.frame)
+            layout.epoch == look.epoch
+                && !look.highlighter.has_news(layout.provisional)
+                && layout.frame.is_none_or(|frame| frame == self.frame)
         };
         if let Some(layout) = slot.layout.as_ref().filter(is_fresh) {
             return layout.rows.clone();
         }
-        look.highlighter.take_missed();
-        let mut rows = slot.entry.rows(look, slot.expanded != look.expanded, is_open);
+        let (mut rows, provisional) =
+            look.highlighter.watch(|| slot.entry.rows(look, slot.expanded != look.expanded, is_open));
         let is_spaced = look.settings.transcript_spacing == TranscriptSpacing::Comfortable
             || matches!(slot.entry, Entry::Reply { first: false, .. });
         if is_spaced && !rows.is_empty() {
             rows.insert(0, Row::default());
         }
-        let frame = (look.highlighter.take_missed() || slot.entry.is_moving()).then_some(self.frame);
-        slot.layout.insert(Layout { rows: rows.into(), epoch: look.epoch, frame }).rows.clone()
+        let frame = slot.entry.is_moving().then_some(self.frame);
+        slot.layout.insert(Layout { rows: rows.into(), epoch: look.epoch, frame, provisional }).rows.clone()
     }
 
     /// Whether the model may still add to this entry.

@@ -60,7 +60,10 @@ impl Transcript {
                 Entry::Call(call) if call.is_pending() || call.is_running() => call.is_pending(),
                 _ => {
                     self.is_open(self.printed)
-                        || slot.layout.as_ref().is_some_and(|layout| layout.frame.is_some())
+                        || slot
+                            .layout
+                            .as_ref()
+                            .is_some_and(|layout| layout.frame.is_some() || layout.provisional.is_some())
                 }
             };
             if may_change && !all {
