@@ -172,7 +172,7 @@ fn a_setting_is_saved_alone_and_a_broken_file_is_kept() {
     let before = json!({"mine": {"url": "${URL}"}, "settings": {"animations": false, "telemetry": false}});
     stage.world.config(&before);
     let mut chat = stage.open(&["Hi"]);
-    chat.shows("15 tokens").enter("/settings").matches("settings").enter("spacing").shows("❯ Hi\n ● Hello.");
+    chat.shows("15 tokens").enter("/settings").shows("Spacing").enter("spacing").shows("❯ Hi\n ● Hello.");
     let mut after = before;
     after["settings"]["transcriptSpacing"] = "compact".into();
     assert_eq!(stage.saved(), after);
@@ -191,7 +191,7 @@ fn themes_are_previewed_applied_and_made() {
     let paper_becomes = |chat: &mut crate::terminal::Terminal, color| {
         wait_until("the background changes", || chat.cell("~/project").bgcolor() == color);
     };
-    chat.shows(READY).enter("/settings").shows("Theme").press("\r").click("Merlin");
+    chat.shows(READY).enter("/settings").matches("settings").press("\r").click("Merlin");
     paper_becomes(&mut chat, Color::Rgb(0x17, 0x14, 0x2A));
     paper_becomes(chat.press(ESC), Color::Default);
     assert_eq!(stage.saved()["settings"].get("frogTheme"), None);

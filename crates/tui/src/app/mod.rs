@@ -37,8 +37,10 @@ use crate::screen::{Frame, Screen};
 use crate::selection::Selection;
 use crate::{Ending, external};
 
-/// Updates are painted at most this often. Keys are painted at once.
+/// Updates are painted at most this often.
 const FRAME: Duration = Duration::from_millis(16);
+/// Keys are painted at once, but a burst of them shares frames.
+const KEY_FRAME: Duration = Duration::from_millis(1);
 const FLASH: Duration = Duration::from_secs(3);
 const INTERRUPTED: u8 = 130;
 const HUNG_UP: u8 = 129;
@@ -150,36 +152,37 @@ impl App {
         mail: &mut UnboundedReceiver<Mail>,
         signals: &mut UnboundedReceiver<u8>,
     ) -> io::Result<()> {
-        let mut screen = self.open_screen()?;
+        // The stream comes first, so that no change of size is missed.
+        let (mut keys, mut screen) = (EventStream::new(), self.open_screen()?);
         screen.paint(self.frame(), &self.look)?;
         match Project::awaiting_trust(&setup) {
             Some(project) => self.ask_for_trust(project, setup),
             None => self.start(setup),
         }
-        let (mut keys, colors) = (EventStream::new(), self.look.highlighter.progress());
+        let colors = self.look.highlighter.progress();
         // When the screen is to be painted next, and when it last was.
         let (mut due, mut painted) = (Some(Instant::now()), Instant::now());
         while self.ending.is_none() {
             let soon = due.into_iter().chain([painted + FRAME]).min();
             tokio::select! {
-                            biased;
-                            Some(status) = signals.recv() => self.ending = Some(Ok(status)),
-                            event = keys.next() => {
-                                self.input(event.ok_or(io::ErrorKind::UnexpectedEof)??);
-                                due = Some(painted);
-                            }
-                            () = ready(()), if due.is_some_and(|due| due <= Instant::now()) => {
-                                screen.paint(self.frame(), &self.look)?;
-                                (due, painted) = (self.next_change(), Instant::now());
-                            }
-                            Some(mail) = mail.recv() => {
-                                let is_ready = matches!(&mail, Mail::Update(_, update) if matches!(**update, Update::Ready(_)));
-            self.receive(mail);
-            due = if is_ready { Some(painted) } else { soon };
-                            }
-                            () = colors.notified() => due = soon,
-                            () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
-                        }
+                                        biased;
+                                        Some(status) = signals.recv() => self.ending = Some(Ok(status)),
+                                        event = keys.next() => {
+                                            self.input(event.ok_or(io::ErrorKind::UnexpectedEof)??);
+            due = Some(painted + KEY_FRAME);
+                                        }
+                                        () = ready(()), if due.is_some_and(|due| due <= Instant::now()) => {
+                                            screen.paint(self.frame(), &self.look)?;
+                                            (due, painted) = (self.next_change(), Instant::now());
+                                        }
+                                        Some(mail) = mail.recv() => {
+                                            let is_ready = matches!(&mail, Mail::Update(_, update) if matches!(**update, Update::Ready(_)));
+                        self.receive(mail);
+                        due = if is_ready { Some(painted) } else { soon };
+                                        }
+                                        () = colors.notified() => due = soon,
+                                        () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
+                                    }
 
             match self.errand.take() {
                 None if screen.is_inline() == self.look.settings.native_scrollback => {}
