@@ -27,6 +27,12 @@ pub(crate) struct Cli {
     /// What to print; implies --print
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub(crate) output_format: Option<OutputFormat>,
+    /// Serve the Agent Client Protocol on standard input and output
+    #[arg(long, conflicts_with_all = ["request", "prompt", "print", "output_format", "session_id", "continue_latest"])]
+    pub(crate) acp_server: bool,
+    /// Serve NeMo Fabric's adapter contract; Fabric supplies all configuration
+    #[arg(long, exclusive = true)]
+    pub(crate) fabric_adapter: bool,
     #[command(flatten)]
     pub(crate) agent: AgentArgs,
 }
@@ -159,6 +165,9 @@ pub(crate) fn parse() -> Result<Option<(Cli, Option<Command>)>> {
             if cli.request.is_some() || cli.prompt.is_some() || cli.output_format.is_some() =>
         {
             Err(Error::new("a subcommand takes no request and no --output-format").hint(QUOTE))
+        }
+        Ok((cli, Some(_))) if cli.acp_server || cli.fabric_adapter => {
+            Err(Error::new("a server takes no subcommand").hint("see `strands --help`"))
         }
         Ok(parsed) => Ok(Some(parsed)),
         Err(error)

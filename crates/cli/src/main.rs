@@ -9,6 +9,7 @@ mod logging;
 mod mcp_questions;
 mod plain;
 mod print;
+mod protocols;
 mod setup;
 mod signals;
 
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use args::{Cli, OutputFormat};
 use strands_harness::permissions::PermissionMode;
 use strands_harness::{Error, Result};
+use tokio::runtime::Runtime;
 
 /// Far above what any model's window holds.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
@@ -32,29 +34,41 @@ fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode> {
     let Some((cli, command)) = args::parse()? else { return Ok(ExitCode::SUCCESS) };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
+    let status = run_mode(cli, command, &runtime);
+    // A thread that waits for input or for a name server must not hold up the exit.
+    runtime.shutdown_background();
+    status
+}
+
+fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> Result<ExitCode> {
+    if cli.fabric_adapter {
+        // Before the user's configuration is read, since it must have no effect here.
+        let host = setup::host(&cli.agent)?;
+        return runtime
+            .block_on(protocols::run(async |connection| strands_acp::serve_fabric(host, connection).await));
+    }
     let prints = cli.print || cli.output_format.is_some() || !io::stdin().is_terminal();
-    let is_full_screen = command.is_none() && !prints && chat::has_screen();
+    let is_full_screen = command.is_none() && !prints && !cli.acp_server && chat::has_screen();
     let usual_mode = if is_full_screen { PermissionMode::Default } else { PermissionMode::Auto };
     let mut setup = setup::gather(&cli.agent, usual_mode)?;
     logging::start(&setup, is_full_screen)?;
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
-    let status = if let Some(command) = command {
+    if let Some(command) = command {
         setup.options.warnings.iter().for_each(|warning| console::warn(warning));
         runtime.block_on(commands::run(command, setup)).map(|()| ExitCode::SUCCESS)
+    } else if cli.acp_server {
+        runtime.block_on(protocols::run(async |connection| strands_acp::serve(setup, connection).await))
     } else if prints {
         let format = cli.output_format.unwrap_or(OutputFormat::Text);
         runtime.block_on(print::run(setup, print_request(cli)?, format))
     } else if is_full_screen {
-        chat::run(&runtime, setup, cli.request.or(cli.prompt))
+        chat::run(runtime, setup, cli.request.or(cli.prompt))
     } else {
         setup.options.can_ask = true;
         runtime.block_on(plain::run(setup, cli.request.or(cli.prompt)))
-    };
-    // A thread that waits for input or for a name server must not hold up the exit.
-    runtime.shutdown_background();
-    status
+    }
 }
 
 /// Standard input is read only if no argument holds the request.

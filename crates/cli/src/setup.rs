@@ -75,7 +75,7 @@ pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Set
     Ok(Setup { host, config, profile, options, parts })
 }
 
-fn host(args: &AgentArgs) -> Result<Host> {
+pub(crate) fn host(args: &AgentArgs) -> Result<Host> {
     let (mut variables, mut opaque_env) = (Vec::new(), Vec::new());
     for (name, value) in env::vars_os() {
         match (name.to_str(), value.to_str()) {

@@ -44,8 +44,9 @@ impl Role {
 pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>) -> Result<Agent> {
     let config = &services.setup.profile.agent_config;
     let model_name = role.model.as_deref().unwrap_or(&services.model_name);
+    let layers = services.setup.parts.tool_sandbox.iter();
     let mut agent = Agent::builder(services.agent_model(model_name, role.allows("web_search"))?)
-        .sandbox(services.sandbox.clone())
+        .sandbox(layers.fold(services.sandbox.clone() as Arc<dyn Sandbox>, |inner, wrap| wrap(inner)))
         .executor(config.tool_executor)
         .hook(Masking(services.secrets.clone()))
         .hook(InsistOnAnswer);

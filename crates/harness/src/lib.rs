@@ -31,6 +31,6 @@ mod subagent;
 pub use controller::{Command, Controller, Fork, SessionInfo, TurnReport, Update, Updates};
 pub use error::{Error, Result};
 pub use services::list_models;
-pub use setup::{Host, Options, Parts, Setup};
+pub use setup::{Host, Options, Parts, SandboxLayer, Setup};
 pub use strands_models::{Effort, PROVIDERS};
 pub use strands_sandbox::Mode as SandboxMode;

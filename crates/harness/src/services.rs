@@ -234,7 +234,7 @@ fn refuse_code(setup: &Setup) -> Result<()> {
 fn sandbox_policy(setup: &Setup) -> Policy {
     let Setup { host, options, .. } = setup;
     let mut policy = Policy::new(setup.sandbox_mode(), &host.workspace);
-    policy.home = Some(host.home.clone());
+    policy.home = Some(options.real_home.as_ref().unwrap_or(&host.home).clone());
     policy.temp_dir.clone_from(&host.temp_dir);
     policy.env = secrets::command_env(setup);
     policy.allow_network = options.allow_network;
@@ -247,5 +247,6 @@ fn sandbox_policy(setup: &Setup) -> Policy {
     policy.protected.extend(setup.mcp_files());
     policy.protected.extend(permissions::policy_file(setup));
     policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
+    policy.hidden.extend(options.real_home.iter().map(|home| home.join(".strands")));
     policy
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use strands_core::{Env, Limits, Model};
+use strands_core::{Env, Limits, Model, Sandbox};
 use strands_sandbox::Mode as SandboxMode;
 
 use crate::config::{Config, Profile};
@@ -32,7 +32,12 @@ pub struct Parts {
     pub model: Option<Arc<dyn Model>>,
     /// Values to mask besides those in the environment. More can be added while the session runs.
     pub secrets: Secrets,
+    /// Stands between the tools and the sandbox, as an editor's buffers do.
+    pub tool_sandbox: Option<SandboxLayer>,
 }
+
+/// Wraps a sandbox in another.
+pub type SandboxLayer = Arc<dyn Fn(Arc<dyn Sandbox>) -> Arc<dyn Sandbox> + Send + Sync>;
 
 /// What the process knows about where it runs.
 #[derive(Debug, Clone)]
@@ -64,11 +69,16 @@ pub struct Options {
     /// The mode that `/plan off` returns to.
     pub mode_after_plan: PermissionMode,
     pub sandbox: SandboxMode,
+    /// Whether the sandbox's processes start with the first command rather than the first turn, for a program
+    /// that holds many sessions.
+    pub lazy_sandbox: bool,
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.
     pub allow_write: Vec<PathBuf>,
     /// Secret-looking variables that commands get all the same.
     pub pass_env: Vec<String>,
+    /// The user's home, if [`Host::home`] is a stand-in. Its credentials stay hidden from commands.
+    pub real_home: Option<PathBuf>,
     /// Absolute paths of the env files that were loaded.
     pub env_files: Vec<PathBuf>,
     /// Absolute paths of further MCP configuration files.

@@ -1,5 +1,8 @@
 //! Runs the real `strands` against scripted model servers.
 
+mod acp;
+mod acp_client;
+mod acp_fabric;
 mod chat;
 mod chat_approval;
 mod chat_commands;
@@ -7,6 +10,7 @@ mod chat_composer;
 mod chat_support;
 mod chat_terminal;
 mod code;
+mod commands;
 mod context;
 mod flags;
 mod hooks;

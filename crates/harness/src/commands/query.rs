@@ -19,6 +19,7 @@ const MEMORY_HITS: usize = 10;
 
 /// A session as its last job left it, with handles on the parts that change during a turn.
 pub(crate) struct View {
+    /// Less the tools' schemas.
     pub(crate) info: Box<SessionInfo>,
     pub(crate) services: Arc<Services>,
     pub(crate) tasks: Arc<Tasks>,
@@ -26,6 +27,7 @@ pub(crate) struct View {
     pub(crate) state: State,
     pub(crate) meter: Arc<Meter>,
     pub(crate) system_tokens: u64,
+    pub(crate) tool_tokens: u64,
     /// What a fork would start from. `None` unless forks are live agents.
     pub(crate) seed: Option<Seed>,
 }
@@ -150,7 +152,7 @@ impl View {
             window,
             summarizes_at: policy.summarizing.and(window).map(|window| policy.compacts_at(window)),
             system_tokens: self.system_tokens,
-            tool_tokens: self.info.tools.iter().map(|tool| tool.estimate_tokens()).sum(),
+            tool_tokens: self.tool_tokens,
             messages: reading.messages,
             spend,
         }

@@ -20,7 +20,7 @@ use inbox::{Inbox, Job};
 pub(crate) use meter::Meter;
 pub use protocol::{Command, SessionInfo, TurnReport, Update};
 use strands_core::text::estimate_tokens;
-use strands_core::{Agent, AgentError, Block, Message, Outcome, Run, Spend, StopReason};
+use strands_core::{Agent, AgentError, Block, Message, Outcome, Run, Spend, StopReason, ToolSpec};
 use tokio::sync::mpsc;
 
 use crate::agents::{Address, AgentStatus};
@@ -209,7 +209,8 @@ impl Live {
             // What background tasks change from here on belongs to this turn.
             self.settle_checkpoint().await;
         }
-        if self.services.setup.profile.builtin_tools.shell.0.is_some() {
+        let setup = &self.services.setup;
+        if setup.profile.builtin_tools.shell.0.is_some() && !setup.options.lazy_sandbox {
             self.services.sandbox.warm_up();
         }
         if run.cancel.run_until_cancelled(self.services.mcp.refresh()).await == Some(true) {
@@ -294,8 +295,13 @@ impl Live {
 
     fn view(&self) -> Arc<View> {
         self.meter.measure(&self.agent);
+        // Their schemas are most of what an idle session weighs, so the view keeps no copy.
+        let mut info = self.info();
+        let tool_tokens = info.tools.iter().map(ToolSpec::estimate_tokens).sum();
+        info.tools.iter_mut().for_each(|tool| tool.input_schema = Default::default());
         Arc::new(View {
-            info: self.info(),
+            info,
+            tool_tokens,
             services: self.services.clone(),
             tasks: self.tasks.clone(),
             model: self.agent.model().clone(),

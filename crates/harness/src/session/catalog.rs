@@ -138,7 +138,8 @@ impl Session {
     }
 }
 
-fn name_in(folder: &Path) -> Option<String> {
+/// The name of the session in `folder`.
+pub fn name_in(folder: &Path) -> Option<String> {
     let saved: Value = serde_json::from_reader(head(&folder.join(NAME))?).ok()?;
     saved["name"].as_str().filter(|name| !name.trim().is_empty()).map(String::from)
 }

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 pub(crate) use catalog::remember;
-pub use catalog::{CatalogEntry, catalog};
+pub use catalog::{CatalogEntry, catalog, name_in};
 pub use history::{History, Point, Rewind, Turn};
 use journal::{Journal, Record};
 use serde_json::Value;
@@ -85,14 +85,15 @@ impl Session {
         let mut ids: Vec<_> = folders.filter_map(|folder| folder.file_name().into_string().ok()).collect();
         ids.sort_unstable();
         ids.dedup();
-        let saved = |id: String| {
-            let journal = modified(&root.join(&id).join(JOURNAL));
-            let modified = journal.or_else(|| modified(&upstream::find(root, &id)?.snapshot))?;
-            Some(SavedSession { id, modified })
-        };
+        let saved = |id: String| Some(SavedSession { modified: saved_at(root, &id)?, id });
         let mut sessions: Vec<_> = ids.into_iter().filter_map(saved).collect();
         sessions.sort_by_key(|session| std::cmp::Reverse(session.modified));
         sessions
+    }
+
+    /// Whether a session with exactly this id is saved under `root`.
+    pub fn exists(root: &Path, id: &str) -> bool {
+        normalize_id(id).is_ok_and(|normal| normal == id) && saved_at(root, id).is_some()
     }
 
     /// The id, which is also the folder's name.
@@ -239,6 +240,10 @@ fn new_id(root: &Path) -> String {
             return id;
         }
     }
+}
+
+fn saved_at(root: &Path, id: &str) -> Option<SystemTime> {
+    modified(&root.join(id).join(JOURNAL)).or_else(|| modified(&upstream::find(root, id)?.snapshot))
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

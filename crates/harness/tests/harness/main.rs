@@ -1,6 +1,7 @@
 //! Drives sessions through the controller, with a scripted model in the same process.
 
 mod background;
+mod commands;
 mod compaction;
 mod config;
 mod controller;
@@ -13,3 +14,4 @@ mod rules;
 mod secrets;
 mod subagent;
 mod support;
+mod switching;

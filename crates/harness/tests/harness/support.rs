@@ -51,6 +51,10 @@ impl World {
 impl Chat {
     pub(crate) async fn start(setup: Setup) -> Self {
         let (controller, updates) = Controller::start(setup).await.expect("the session starts");
+        Self::from_channels(controller, updates)
+    }
+
+    pub(crate) fn from_channels(controller: Controller, updates: Updates) -> Self {
         Self { controller, seen: Vec::new(), updates }
     }
 
