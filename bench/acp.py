@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ class Agent:
 
     def until(self, wanted: Callable[[Json], bool]) -> Json:
         assert self.process.stdout
-        return next(message for line in self.process.stdout if wanted(message := json.loads(line)))
+        messages: Iterator[Json] = map(json.loads, self.process.stdout)
+        return next(filter(wanted, messages))
 
     def results(self, *ids: int) -> list[Json]:
         return [self.until(lambda message: message.get("id") in ids)["result"] for _ in ids]

@@ -27,7 +27,8 @@ pub struct HostSandbox {
 /// A policy, and what is worked out from it on first use.
 struct Scope {
     policy: Policy,
-    rules: Mutex<Option<(Arc<Rules>, PrivateTemp)>>,
+    rules: Mutex<Option<Arc<Rules>>>,
+    temp: Mutex<Option<PrivateTemp>>,
     unconfined: Mutex<Option<Arc<Launcher>>>,
 }
 
@@ -42,7 +43,12 @@ impl HostSandbox {
         for path in &mut policy.allow_write {
             *path = existing(&policy.workspace.join(&path), "a writable directory")?;
         }
-        let scope = Arc::new(Scope { policy, rules: Mutex::default(), unconfined: Mutex::default() });
+        let scope = Arc::new(Scope {
+            policy,
+            rules: Mutex::default(),
+            temp: Mutex::default(),
+            unconfined: Mutex::default(),
+        });
         Ok(Self { scope, jail: Arc::default() })
     }
 
@@ -146,18 +152,30 @@ impl Sandbox for HostSandbox {
 impl Scope {
     fn rules(&self) -> io::Result<Arc<Rules>> {
         let mut slot = self.rules.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((rules, _)) = &*slot {
+        if let Some(rules) = &*slot {
             return Ok(rules.clone());
         }
         let parent = self.policy.workspace.join(&self.policy.temp_dir);
-        let temp = PrivateTemp::create(&parent).map_err(|error| {
-            explain(&format!("cannot make a temporary directory in `{}`", parent.display()), &error)
-        })?;
-        Ok(slot.insert((Arc::new(Rules::new(&self.policy, &temp.path)), temp)).0.clone())
+        let temp = PrivateTemp::name(&parent).map_err(|error| self.no_temp(&error))?;
+        Ok(slot.insert(Arc::new(Rules::new(&self.policy, &temp))).clone())
+    }
+
+    /// The rules, once their temporary directory exists. It costs a process, which reading does without.
+    fn rules_for_writing(&self) -> io::Result<Arc<Rules>> {
+        let (rules, mut temp) = (self.rules()?, self.temp.lock().unwrap_or_else(PoisonError::into_inner));
+        if temp.is_none() {
+            *temp = Some(PrivateTemp::create(&rules.temp).map_err(|error| self.no_temp(&error))?);
+        }
+        Ok(rules)
+    }
+
+    fn no_temp(&self, cause: &io::Error) -> io::Error {
+        let parent = self.policy.workspace.join(&self.policy.temp_dir);
+        explain(&format!("cannot make a temporary directory in `{}`", parent.display()), cause)
     }
 
     fn start_jail(&self) -> io::Result<Jail> {
-        let rules = self.rules()?;
+        let rules = self.rules_for_writing()?;
         let mut policy = self.policy.clone();
         policy.env.retain(|(name, _)| name != "TMPDIR");
         policy.env.push(("TMPDIR".into(), rules.temp.clone().into()));
@@ -184,7 +202,7 @@ impl Scope {
         if self.policy.mode == Mode::Off {
             return files::write(path, content, |_| Ok(()));
         }
-        let rules = self.rules()?;
+        let rules = self.rules_for_writing()?;
         if self.policy.mode == Mode::ReadOnly && rules.access(path) != Access::Write {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the sandbox is read-only"));
         }

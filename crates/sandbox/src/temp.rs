@@ -19,15 +19,17 @@ const REMOVE: &CStr = cr#"rm -rf "$0" || { sleep 1; chmod -R u+rwX "$0"; rm -rf 
 /// A directory that a process of its own removes once this value is dropped or the agent is killed. So the
 /// agent never waits for the removal, however much commands have left there.
 pub(crate) struct PrivateTemp {
-    pub(crate) path: PathBuf,
     remover: Pid,
     _alive: PipeWriter,
 }
 
 impl PrivateTemp {
-    pub(crate) fn create(parent: &Path) -> io::Result<Self> {
-        let name = format!("strands-{}-{:08x}", std::process::id(), fastrand::u32(..));
-        let dir = parent.canonicalize()?.join(name);
+    /// A path for one in `parent`. Nothing is made yet.
+    pub(crate) fn name(parent: &Path) -> io::Result<PathBuf> {
+        Ok(parent.canonicalize()?.join(format!("strands-{}-{:08x}", std::process::id(), fastrand::u32(..))))
+    }
+
+    pub(crate) fn create(dir: &Path) -> io::Result<Self> {
         let path = CString::new(dir.as_os_str().as_bytes())?;
         let (ended, alive) = io::pipe()?;
         let remover = launcher::fork_into(launcher::fork, || {
@@ -44,8 +46,8 @@ impl PrivateTemp {
             0
         })?;
         // The remover comes first, so that there is no moment at which an exit leaves the directory behind.
-        let temp = Self { path: dir, remover, _alive: alive };
-        if let Err(error) = DirBuilder::new().mode(0o700).create(&temp.path) {
+        let temp = Self { remover, _alive: alive };
+        if let Err(error) = DirBuilder::new().mode(0o700).create(dir) {
             let _ = rustix::process::kill_process(remover, Signal::KILL);
             return Err(error);
         }
