@@ -2,12 +2,16 @@
 //!
 //! Each is a function over a [`strands_shell_kit::Context`], listed in its group's `UTILITIES`.
 
+mod archive;
+mod binary;
 mod files;
+mod system;
 mod text;
 
 use strands_shell_kit::Utility;
 
-const GROUPS: &[&[Utility]] = &[files::UTILITIES, text::UTILITIES];
+const GROUPS: &[&[Utility]] =
+    &[archive::UTILITIES, binary::UTILITIES, files::UTILITIES, system::UTILITIES, text::UTILITIES];
 
 /// Every utility.
 pub fn utilities() -> impl Iterator<Item = &'static Utility> {
@@ -17,7 +21,26 @@ pub fn utilities() -> impl Iterator<Item = &'static Utility> {
 /// What to use instead of a command that the sandbox lacks.
 pub fn substitute_for(name: &[u8]) -> Option<&'static str> {
     match name {
-        b"less" | b"more" => Some("cat"),
+        b"less" | b"more" | b"bat" => Some("cat, head or tail"),
+        b"vi" | b"vim" | b"nano" | b"emacs" | b"ed" => Some("sed -i, patch or a here-document"),
+        b"ag" | b"ack" => Some("rg or grep -r"),
+        b"fd" | b"locate" => Some("find"),
+        b"exa" | b"eza" | b"dir" => Some("ls"),
+        b"python" | b"python3" | b"perl" | b"ruby" | b"node" => Some("awk, sed or jq"),
+        b"git" => Some("diff -ru and patch to compare and change files"),
+        b"rsync" | b"scp" => Some("cp -a"),
+        b"rename" => Some("mv in a loop"),
+        b"bzip2" | b"xz" | b"zstd" | b"7z" => Some("gzip, tar or zip"),
+        b"zgrep" | b"zless" => Some("zcat in a pipeline"),
+        b"shasum" | b"cksum" | b"b2sum" | b"md5" | b"openssl" => Some("sha256sum, md5sum or base64"),
+        b"dos2unix" => Some("sed -i 's/\\r$//'"),
+        b"df" => Some("du"),
+        b"dc" => Some("bc"),
+        b"mkfifo" => Some("a pipeline or <(COMMAND)"),
+        b"parallel" => Some("xargs"),
+        b"watch" => Some("a loop with sleep"),
+        b"man" | b"info" => Some("COMMAND --help"),
+        b"whereis" => Some("which"),
         _ => None,
     }
 }

@@ -129,6 +129,12 @@ impl Reader {
         Ok(self.peek()?.is_empty())
     }
 
+    /// Where the next byte lies in a regular file.
+    pub fn position(&mut self) -> Option<u64> {
+        self.give_back();
+        self.stream.position()
+    }
+
     /// Moves to a position in a regular file, and tells whether it is one.
     pub fn seek(&mut self, position: u64) -> bool {
         self.give_back();

@@ -3,6 +3,8 @@
 use strands_shell_kit::text::show;
 use strands_shell_kit::{Context, Options, Result, fail};
 
+use super::records::{pour, repeat};
+
 const OPTIONS: &str = "A,show-all b,number-nonblank e E,show-ends n,number s,squeeze-blank t T,show-tabs u \
     v,show-nonprinting";
 
@@ -19,11 +21,7 @@ pub(crate) fn cat(cx: &mut Context) -> Result<i32> {
             fail!("{}: input file is output file", show(name));
         }
         if !(ends || tabs || controls || number || squeeze) {
-            while let Some(block) = input.block()? {
-                cx.out.write_shared(block)?;
-                cx.out.flush_unless(input.is_ready())?;
-            }
-            return Ok(());
+            return pour(&mut input, &mut cx.out);
         }
         while let Some(line) = input.line(b'\n')? {
             let blank = at_line_start && line == b"\n";
@@ -32,7 +30,9 @@ pub(crate) fn cat(cx: &mut Context) -> Result<i32> {
             }
             if number && at_line_start && (number_blank || !blank) {
                 count += 1;
-                write!(cx.out, "{count:6}\t")?;
+                repeat(&mut cx.out, b' ', 5_usize.saturating_sub(count.ilog10() as usize))?;
+                cx.out.number(count)?;
+                cx.out.byte(b'\t')?;
             }
             at_line_start = line.ends_with(b"\n");
             if !(ends || tabs || controls) {

@@ -16,15 +16,10 @@ pub(crate) fn head(cx: &mut Context) -> Result<i32> {
         fail!("invalid number of {}: '{}'", if unit == "n" { "lines" } else { "bytes" }, show(given));
     };
     let count = usize::try_from(count).unwrap_or(usize::MAX);
-    let headers = options.last_of(&["q", "v"]).map_or(options.operands.len() > 1, |flag| flag == "v");
-    let mut separator = "";
+    let mut headers = Headers::new(&options);
 
     cx.each_input(&options.operands, |cx, name, mut input| {
-        if headers {
-            write!(cx.out, "{}==> ", std::mem::replace(&mut separator, "\n"))?;
-            cx.out.write(if name == b"-" { b"standard input" } else { name })?;
-            cx.out.line(b" <==")?;
-        }
+        headers.print(&mut cx.out, name)?;
         match given.starts_with(b"-") {
             true => all_but_last(&mut input, &mut cx.out, count, terminator),
             false => first(&mut input, &mut cx.out, count, terminator),
@@ -32,8 +27,35 @@ pub(crate) fn head(cx: &mut Context) -> Result<i32> {
     })
 }
 
+/// The `==> name <==` lines of `head` and `tail`.
+pub(super) struct Headers {
+    wanted: bool,
+    separator: &'static str,
+}
+
+impl Headers {
+    pub(super) fn new(options: &Options) -> Self {
+        let wanted = options.last_of(&["q", "v"]).map_or(options.operands.len() > 1, |flag| flag == "v");
+        Self { wanted, separator: "" }
+    }
+
+    pub(super) fn print(&mut self, out: &mut Writer, name: &[u8]) -> Result<()> {
+        if !self.wanted {
+            return Ok(());
+        }
+        write!(out, "{}==> ", std::mem::replace(&mut self.separator, "\n"))?;
+        out.write(if name == b"-" { b"standard input" } else { name })?;
+        out.line(b" <==")
+    }
+}
+
 /// Counts lines if there is a terminator, and otherwise bytes.
-fn first(input: &mut Reader, out: &mut Writer, mut left: usize, terminator: Option<u8>) -> Result<()> {
+pub(super) fn first(
+    input: &mut Reader,
+    out: &mut Writer,
+    mut left: usize,
+    terminator: Option<u8>,
+) -> Result<()> {
     while left > 0 && !input.is_at_end()? {
         let block = input.peek()?;
         let (count, length) = match terminator {
@@ -45,6 +67,7 @@ fn first(input: &mut Reader, out: &mut Writer, mut left: usize, terminator: Opti
         };
         out.write(&block[..length])?;
         input.consume(length);
+        out.flush_unless(input.is_ready())?;
         left -= count;
     }
     Ok(())

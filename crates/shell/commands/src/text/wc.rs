@@ -1,9 +1,12 @@
 //! `wc`
 
 use memchr::memchr_iter;
-use strands_shell_kit::{Context, Options, Reader, Result};
+use strands_shell_kit::text::show;
+use strands_shell_kit::{About, Context, Options, Reader, Result, fail};
 
-const OPTIONS: &str = "l,lines w,words m,chars c,bytes L,max-line-length";
+use super::records::{display_width, records, skip};
+
+const OPTIONS: &str = "l,lines w,words m,chars c,bytes L,max-line-length files0-from= total=";
 /// In the order that they are printed.
 const COLUMNS: [&str; 5] = ["l", "w", "m", "c", "L"];
 
@@ -11,13 +14,24 @@ type Counts = [u64; 5];
 
 pub(crate) fn wc(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, OPTIONS)?;
-    let wanted = match options.flags.is_empty() {
+    let wanted = match options.last_of(&COLUMNS).is_none() {
         true => [true, true, false, true, false],
         false => COLUMNS.map(|column| options.has(column)),
     };
-    let paths = &options.operands;
+    let list = options.value("files0-from").map(|path| cx.open(path).about(path)?.read_all()).transpose()?;
+    let paths = &list.as_ref().map_or_else(|| options.operands.clone(), |list| records(list, 0).collect());
+    let (each, sum) = match options.value("total").unwrap_or(b"auto") {
+        b"auto" => (true, paths.len() > 1),
+        b"always" => (true, true),
+        b"only" => (false, true),
+        b"never" => (true, false),
+        other => fail!("invalid argument '{}' for '--total'", show(other)),
+    };
+    if list.is_some() && paths.is_empty() {
+        return Ok(0);
+    }
     let single = paths.len() <= 1 && wanted.iter().filter(|&&wanted| wanted).count() == 1;
-    let width = if single { 1 } else { width(cx, paths) };
+    let width = if single || !each { 1 } else { width(cx, paths) };
     let print = |cx: &mut Context, counts: Counts, name: Option<&[u8]>| {
         let shown = counts.iter().zip(wanted).filter(|(_, wanted)| *wanted);
         for (index, (count, _)) in shown.enumerate() {
@@ -31,10 +45,10 @@ pub(crate) fn wc(cx: &mut Context) -> Result<i32> {
         let counts = count(&mut input, wanted)?;
         (0..4).for_each(|column| total[column] += counts[column]);
         total[4] = total[4].max(counts[4]);
-        print(cx, counts, Some(name).filter(|_| !paths.is_empty()))
+        if each { print(cx, counts, Some(name).filter(|_| !paths.is_empty())) } else { Ok(()) }
     })?;
-    if paths.len() > 1 {
-        print(cx, total, Some(b"total"))?;
+    if sum {
+        print(cx, total, each.then_some(b"total"))?;
     }
     Ok(status)
 }
@@ -53,11 +67,14 @@ fn width(cx: &Context, paths: &[&[u8]]) -> usize {
 }
 
 fn count(input: &mut Reader, wanted: [bool; 5]) -> Result<Counts> {
+    if wanted == [false, false, false, true, false] {
+        return Ok([0, 0, 0, skip(input, u64::MAX)?, 0]);
+    }
     let [mut lines, mut words, mut characters, mut bytes, mut longest] = Counts::default();
-    let (mut previous, mut column) = (b' ', 0);
+    let mut previous = b' ';
     let is_space = |byte: u8| (byte == b' ') | (byte.wrapping_sub(b'\t') < 5);
     let starts_character = |byte: u8| byte & 0xc0 != 0x80;
-    while let Some(block) = input.block()? {
+    while let Some(block) = if wanted[4] { input.lines(b'\n')? } else { input.block()? } {
         bytes += block.len() as u64;
         if wanted[0] {
             lines += memchr_iter(b'\n', &block).count() as u64;
@@ -74,13 +91,12 @@ fn count(input: &mut Reader, wanted: [bool; 5]) -> Result<Counts> {
         if wanted[2] {
             characters += block.iter().filter(|&&byte| starts_character(byte)).count() as u64;
         }
-        for &byte in block.iter().take_while(|_| wanted[4]) {
-            column = match byte {
-                b'\n' | b'\r' | 0x0c => 0,
-                b'\t' => column + 8 - column % 8,
-                _ => column + u64::from(!byte.is_ascii_control() && starts_character(byte)),
-            };
-            longest = longest.max(column);
+        for line in records(&block, b'\n').take_while(|_| wanted[4]) {
+            for part in line.split(|byte| matches!(byte, b'\r' | 0x0c)) {
+                let cells = part.split(|&byte| byte == b'\t').map(display_width);
+                longest = longest
+                    .max(cells.reduce(|column, width| column + 8 - column % 8 + width).unwrap_or(0) as u64);
+            }
         }
     }
     Ok([lines, words, characters, bytes, longest])
