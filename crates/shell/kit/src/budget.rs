@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use crate::task::{self, lock};
 use crate::vfs::{self, Quota};
 use crate::{Error, Result};
@@ -154,6 +156,11 @@ impl Budget {
         lease.grow(bytes).map(|()| lease)
     }
 
+    /// These bytes, charged until they are dropped.
+    pub fn hold(&self, bytes: Vec<u8>) -> Result<Bytes> {
+        Ok(self.reserve(bytes.len() + size_of::<Leased>())?.attach(bytes))
+    }
+
     /// Bytes that could still be reserved.
     pub fn free_memory(&self) -> usize {
         self.0.limits.max_memory.saturating_sub(self.0.quota.used())
@@ -241,9 +248,29 @@ impl Lease {
         self.used
     }
 
+    pub fn is_from(&self, budget: &Budget) -> bool {
+        Arc::ptr_eq(&self.budget.0, &budget.0)
+    }
+
+    /// Makes the lease last as long as these bytes.
+    pub fn attach(self, bytes: Vec<u8>) -> Bytes {
+        Bytes::from_owner(Leased { bytes, _lease: self })
+    }
+
     fn hold(&mut self, bytes: usize) {
         self.budget.0.quota.adjust(self.held, bytes);
         self.held = bytes;
+    }
+}
+
+struct Leased {
+    bytes: Vec<u8>,
+    _lease: Lease,
+}
+
+impl AsRef<[u8]> for Leased {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

@@ -88,7 +88,7 @@ impl Glob {
     /// Whether the whole of `text` matches.
     pub fn matches(&self, text: &[u8]) -> bool {
         if self.tokens.iter().any(|token| matches!(token, Token::Group(..))) {
-            return self.prefixes(text).last() == Some(&text.len());
+            return self.prefix(text, true) == Some(text.len());
         }
         // Only the last star needs to be tried again, so this is at worst quadratic.
         let (mut index, mut at, mut retry, mut tries) = (0, 0, None, 0_u16);
@@ -122,9 +122,26 @@ impl Glob {
         }
     }
 
-    /// The lengths of all the prefixes of `text` that match, in rising order.
-    pub fn prefixes(&self, text: &[u8]) -> Vec<usize> {
-        self.ends(&self.tokens, text, vec![0])
+    /// The length of the longest, or else the shortest, prefix of `text` that matches.
+    pub fn prefix(&self, text: &[u8], longest: bool) -> Option<usize> {
+        if self.tokens.iter().any(|token| matches!(token, Token::Group(..))) {
+            let ends = self.ends(&self.tokens, text, vec![0]);
+            return if longest { ends.last() } else { ends.first() }.copied();
+        }
+        // Between stars, the earliest place for each run of tokens is the best; only the last has a choice.
+        let run_at =
+            |run: &[Token], at: usize| run.iter().try_fold(at, |at, token| self.step(token, text, at));
+        let mut runs = self.tokens.split(|token| matches!(token, Token::Star)).peekable();
+        let mut at = run_at(runs.next()?, 0)?;
+        while let Some(run) = runs.next() {
+            let is_boundary = |&start: &usize| text.get(start).is_none_or(|byte| byte & 0xc0 != 0x80);
+            let mut ends = (at..=text.len()).filter(is_boundary).filter_map(|start| match start % 4096 {
+                4095 if task::check().is_err() => Some(None),
+                _ => run_at(run, start).map(Some),
+            });
+            at = if longest && runs.peek().is_none() { ends.next_back() } else { ends.next() }??;
+        }
+        Some(at)
     }
 
     /// The first offset at which a match could begin, by a quick test.

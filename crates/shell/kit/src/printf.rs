@@ -50,17 +50,35 @@ pub enum Escapes {
     Argument,
 }
 
+/// The pieces of a format.
+#[derive(Debug)]
+pub struct Pieces<'a> {
+    /// What has not been read. A conversion with syntax of its own, such as `%(…)T`, takes that from here.
+    pub rest: &'a [u8],
+}
+
 /// Splits a format. Length modifiers, such as the `l` of `%ld`, are skipped.
-pub fn pieces(mut format: &[u8]) -> impl Iterator<Item = Result<Piece<'_>>> {
-    std::iter::from_fn(move || match format {
-        [] => None,
-        [b'%', b'%', ..] => format.split_off(..2).map(|both| Ok(Piece::Text(&both[1..]))),
-        [b'%', ..] => {
-            format = &format[1..];
-            Some(Conversion::parse(&mut format, b"hjlLtz").map(Piece::Conversion))
+pub fn pieces(format: &[u8]) -> Pieces<'_> {
+    Pieces { rest: format }
+}
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = Result<Piece<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let format = &mut self.rest;
+        match format {
+            [] => None,
+            [b'%', b'%', ..] => format.split_off(..2).map(|both| Ok(Piece::Text(&both[1..]))),
+            [b'%', ..] => {
+                *format = &format[1..];
+                Some(Conversion::parse(format, b"hjlLtz").map(Piece::Conversion))
+            }
+            _ => {
+                format.split_off(..memchr(b'%', format).unwrap_or(format.len())).map(|it| Ok(Piece::Text(it)))
+            }
         }
-        _ => format.split_off(..memchr(b'%', format).unwrap_or(format.len())).map(|it| Ok(Piece::Text(it))),
-    })
+    }
 }
 
 impl Conversion {

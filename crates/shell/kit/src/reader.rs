@@ -102,7 +102,7 @@ impl Reader {
             bytes.extend_from_slice(&next);
             next = self.stream.read(usize::MAX)?;
         }
-        Ok(Bytes::from_owner(Leased { bytes, _lease: lease }))
+        Ok(lease.attach(bytes))
     }
 
     /// The coming bytes, without taking them. Empty only at the end.
@@ -210,16 +210,5 @@ impl io::BufRead for Reader {
 
     fn consume(&mut self, count: usize) {
         self.consume(count);
-    }
-}
-
-struct Leased {
-    bytes: Vec<u8>,
-    _lease: Lease,
-}
-
-impl AsRef<[u8]> for Leased {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }

@@ -20,6 +20,11 @@ pub struct Stream(Arc<Inner>);
 
 /// A stream that the embedding program supplies.
 pub trait Endpoint: Send + Sync {
+    /// Whether a read would return without waiting.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
     /// Some bytes, or none at the end.
     fn read(&self) -> Result<Bytes> {
         Err(vfs::Error::BadDescriptor.into())
@@ -41,9 +46,7 @@ enum Kind {
     Device(Device),
     File(Mutex<File>),
     /// With what it still has to give in `unread`.
-    Text {
-        _lease: Option<Lease>,
-    },
+    Text,
     PipeReader(Arc<Mutex<Pipe>>),
     PipeWriter(Arc<Mutex<Pipe>>),
     Capture(Mutex<(Vec<u8>, Lease)>),
@@ -73,13 +76,7 @@ impl Stream {
 
     /// Input that consists of these bytes.
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Self {
-        Self(Arc::new(Inner { kind: Kind::Text { _lease: None }, unread: Mutex::new(bytes.into()) }))
-    }
-
-    /// As [`Stream::from_bytes`], with the bytes charged to the budget for as long as it is open.
-    pub fn from_leased(bytes: Vec<u8>, budget: &Budget) -> Result<Self> {
-        let kind = Kind::Text { _lease: Some(budget.reserve(bytes.len())?) };
-        Ok(Self(Arc::new(Inner { kind, unread: Mutex::new(bytes.into()) })))
+        Self(Arc::new(Inner { kind: Kind::Text, unread: Mutex::new(bytes.into()) }))
     }
 
     /// An open file. `descriptor` is asked for `/dev/stdin` and its kin.
@@ -108,7 +105,7 @@ impl Stream {
 
     /// Waits until every other handle on a capture is closed, and gives what was written.
     pub fn into_captured(self) -> Result<Vec<u8>> {
-        task::wait(|| Arc::strong_count(&self.0) == 1)?;
+        task::wait(|| self.is_last_handle())?;
         Ok(if let Kind::Capture(capture) = &self.0.kind { take(&mut lock(capture).0) } else { Vec::new() })
     }
 
@@ -119,10 +116,12 @@ impl Stream {
 
     /// Whether it is a pipe or a here-document.
     pub fn is_pipe(&self) -> bool {
-        matches!(
-            self.0.kind,
-            Kind::PipeReader(_) | Kind::PipeWriter(_) | Kind::Text { .. } | Kind::Capture(_)
-        )
+        matches!(self.0.kind, Kind::PipeReader(_) | Kind::PipeWriter(_) | Kind::Text | Kind::Capture(_))
+    }
+
+    /// Whether dropping this handle closes the stream.
+    pub fn is_last_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
     }
 
     pub fn is_null(&self) -> bool {
@@ -131,9 +130,15 @@ impl Stream {
 
     /// Whether a read would return without waiting.
     pub fn is_ready(&self) -> bool {
-        let Kind::PipeReader(pipe) = &self.0.kind else { return true };
-        let pipe = lock(pipe);
-        pipe.size > 0 || pipe.closed || !lock(&self.0.unread).is_empty()
+        let source_is_ready = match &self.0.kind {
+            Kind::PipeReader(pipe) => {
+                let pipe = lock(pipe);
+                pipe.size > 0 || pipe.closed
+            }
+            Kind::Endpoint(endpoint) => endpoint.is_ready(),
+            _ => true,
+        };
+        source_is_ready || !lock(&self.0.unread).is_empty()
     }
 
     /// Moves a regular file's position, and tells whether it is one.
@@ -176,7 +181,7 @@ impl Stream {
                 lease.grow(bytes.len()).map(|()| captured.extend_from_slice(bytes))
             }
             Kind::Endpoint(endpoint) => endpoint.write(bytes),
-            Kind::Closed | Kind::Text { .. } | Kind::PipeReader(_) => Err(vfs::Error::BadDescriptor.into()),
+            Kind::Closed | Kind::Text | Kind::PipeReader(_) => Err(vfs::Error::BadDescriptor.into()),
         }
     }
 
@@ -210,7 +215,7 @@ impl Stream {
                 getrandom::fill(&mut block).map_err(Error::new)?;
                 Ok(block.into())
             }
-            Kind::Device(_) | Kind::Text { .. } => Ok(Bytes::new()),
+            Kind::Device(_) | Kind::Text => Ok(Bytes::new()),
             Kind::File(file) => Ok(lock(file).read(most)?),
             Kind::PipeReader(pipe) => {
                 task::wait(|| self.is_ready())?;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use crate::error::{Result, excerpt};
 use crate::parser::{continues_name, starts_name};
 use crate::word::{Context, Quoting};
-use crate::{ErrorKind, Parser, Word};
+use crate::{ErrorKind, Parser, Part, Word};
 
 /// An expression in a script, or a subscript.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,12 +14,17 @@ pub struct Arithmetic {
     pub text: Word,
     /// `None` if the text has expansions or is no expression. Expand it and call [`parse_arithmetic`].
     pub parsed: Option<Expr>,
+    /// For text with expansions: the expression with an [`Expr::Hole`] for each part that is not text. It
+    /// holds whenever all of those expand to plain numbers.
+    pub template: Option<Box<Expr>>,
 }
 
 /// An expression over 64-bit integers.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Expr {
     Number(i64),
+    /// In a template: the value of the part with this index, which is below 64.
+    Hole(usize),
     Variable(Variable),
     Unary(Unary, Box<Expr>),
     /// Each operator is applied in turn to the value so far: precedence is already in the nesting.
@@ -100,6 +105,9 @@ const OPERATORS: [(&str, (Binary, u8, bool)); 19] = [
     ("%", (Binary::Remainder, 10, true)),
 ];
 
+/// Stands for an expansion in a template, before a byte that gives its index.
+const HOLE: u8 = 0xff;
+
 const INCREMENTS: [(&str, i64); 2] = [("++", 1), ("--", -1)];
 
 /// Parses text that has been expanded. Blank text is 0.
@@ -119,7 +127,29 @@ impl Parser {
             Some(Err(error)) if error.is_limit() => return Err(error),
             parsed => parsed.and_then(Result::ok),
         };
-        Ok(Box::new(Arithmetic { text, parsed }))
+        let template = if text.text().is_none() { self.template(&text, line) } else { None };
+        Ok(Box::new(Arithmetic { text, parsed, template }))
+    }
+
+    fn template(&mut self, text: &Word, line: u32) -> Option<Box<Expr>> {
+        let mut source = Vec::new();
+        for (index, part) in text.parts.iter().enumerate() {
+            match part {
+                // A subscript may be a key, whose text matters.
+                Part::Literal(plain) | Part::Quoted(plain) if !plain.contains(&b'[') && plain.is_ascii() => {
+                    source.extend_from_slice(plain);
+                }
+                Part::Parameter(_) | Part::Command(_) | Part::Arithmetic(_) if index < 64 => {
+                    source.extend([HOLE, 0x80 + index as u8]);
+                }
+                _ => return None,
+            }
+        }
+        let parse = |parser: &mut Self| {
+            parser.in_template = true;
+            parser.whole_expression()
+        };
+        self.within(source.into(), line, parse).ok().map(Box::new)
     }
 
     /// After one `(`: the rest of `((expression))`, unless it turns out to be a subshell.
@@ -219,7 +249,9 @@ impl Parser {
         if let Some(sign) = self.eat_one_of(&signs) {
             return Ok(Expr::Unary(sign, Box::new(self.nested(Self::unary)?)));
         }
+        self.count_nodes(1)?;
         match self.peek() {
+            Some(HOLE) if self.in_template => Ok(Expr::Hole(usize::from(self.take(2)[1] - 0x80))),
             Some(b'(') => {
                 self.at += 1;
                 let inner = self.nested(Self::sequence)?;

@@ -34,6 +34,7 @@ impl Parser {
         if !word.source.contains(&b'{') {
             return Ok(word);
         }
+        self.count_nodes(memchr::memchr2_iter(b'{', b',', &word.source).count() / 4)?;
         let mut marks = marks(&word.parts).into_iter().peekable();
         let mut parts = Vec::new();
         // For each open brace: the parts before it, and its alternatives so far.

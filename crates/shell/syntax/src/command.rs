@@ -30,6 +30,8 @@ enum Position {
 impl Parser {
     pub(crate) fn complete_command(&mut self) -> Result<Option<List>> {
         self.skip_newlines()?;
+        self.expand_aliases()?;
+        self.skip_newlines()?;
         let mut list = List::new();
         while self.peek().is_some() {
             let separated = self.statement(&mut list)?;
@@ -52,6 +54,8 @@ impl Parser {
     pub(crate) fn list(&mut self) -> Result<List> {
         let mut list = List::new();
         loop {
+            self.skip_newlines()?;
+            self.expand_aliases()?;
             self.skip_newlines()?;
             let closed = matches!(self.peek(), None | Some(b')' | b';'))
                 || matches!(
@@ -97,6 +101,8 @@ impl Parser {
     fn pipeline(&mut self) -> Result<Pipeline> {
         let mut pipeline = Pipeline { negated: false, time: None, commands: Vec::with_capacity(1) };
         loop {
+            self.count_nodes(1)?;
+            self.expand_aliases()?;
             if self.eat_word("!") {
                 pipeline.negated ^= true;
             } else if self.eat_word("time") {
@@ -122,6 +128,7 @@ impl Parser {
                 return Ok(pipeline);
             }
             self.skip_newlines()?;
+            self.expand_aliases()?;
         }
     }
 
@@ -291,6 +298,11 @@ impl Parser {
             if let Some(redirect) = self.redirect()? {
                 redirects.push(redirect);
             } else {
+                if position == Position::Prefix {
+                    self.expand_aliases()?
+                } else {
+                    self.expand_chained_alias()?
+                }
                 match self.argument(position)? {
                     None => break,
                     Some(Argument::Assignment(set)) if position == Position::Prefix => assignments.push(*set),

@@ -32,6 +32,9 @@ pub enum ErrorKind {
     /// `((` opens arithmetic or two subshells, and only its end tells which, so text may be read twice.
     #[error("ambiguous nesting exceeds the limit on re-reading; write `( (` for nested subshells")]
     TooAmbiguous,
+    /// Beyond [`crate::Parser::max_nodes`], or aliases that expand to too much.
+    #[error("the command is too large to parse")]
+    TooLarge,
 }
 
 impl SyntaxError {
@@ -41,8 +44,8 @@ impl SyntaxError {
     }
 
     /// A limit ends the whole parse: it is never deferred, and no other reading is tried.
-    pub(crate) fn is_limit(&self) -> bool {
-        matches!(self.kind, ErrorKind::TooDeep | ErrorKind::TooAmbiguous)
+    pub fn is_limit(&self) -> bool {
+        matches!(self.kind, ErrorKind::TooDeep | ErrorKind::TooAmbiguous | ErrorKind::TooLarge)
     }
 }
 

@@ -18,9 +18,10 @@
 //! ```
 //!
 //! Invariants: no input panics; a tree is at most [`MAX_DEPTH`] constructs deep, so code may recurse over
-//! it; time is linear in the input. What bash rejects only on expansion is a [`Part::Invalid`]. Aliases and
-//! history are not expanded.
+//! it; time is linear in the input. What bash rejects only on expansion is a [`Part::Invalid`]. History is not
+//! expanded, and aliases only if [`Parser::aliases`] is set.
 
+mod alias;
 mod arithmetic;
 mod brace;
 mod command;
@@ -33,12 +34,13 @@ mod tree;
 mod walk;
 mod word;
 
+pub use alias::Aliases;
 pub use arithmetic::{Arithmetic, Binary, Expr, Unary, Variable, parse_arithmetic};
 pub use brace::Sequence;
 pub use bytes::Bytes;
 pub use condition::{Comparison, Condition};
 pub use error::{ErrorKind, SyntaxError};
-pub use parameter::{Anchor, Fallback, LetterCase, Operator, Parameter, Subscript};
+pub use parameter::{Anchor, Fallback, LetterCase, Operator, Parameter, Subscript, parse_reference};
 pub use parser::{MAX_DEPTH, Parser, parse};
 pub use redirect::{Descriptor, HereDocument, Redirect, Target};
 pub use tree::{
@@ -46,4 +48,4 @@ pub use tree::{
     Statement, TimeFormat, Value,
 };
 pub use walk::{Node, walk};
-pub use word::{Part, Word};
+pub use word::{Part, Word, parse_text};

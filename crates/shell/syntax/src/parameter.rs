@@ -84,6 +84,13 @@ pub enum LetterCase {
     Toggle,
 }
 
+/// Parses text that names a parameter, such as `name`, `name[subscript]` or `1`.
+pub fn parse_reference(text: &[u8]) -> Option<Parameter> {
+    let mut parser = Parser::new([text, b"}"].concat());
+    let parameter = parser.parameter(Quoting::Bare).ok()??;
+    (parser.rest() == b"}" && parameter.operator.is_none() && !parameter.indirect).then_some(parameter)
+}
+
 impl Parser {
     pub(crate) fn dollar(&mut self, quoting: Quoting) -> Result<Part> {
         let start = self.at;

@@ -3,12 +3,15 @@
 //! There is no token stream, because what a byte means depends on where the grammar is. A backslash before
 //! a newline vanishes wherever it stands, even inside `&&`, so the primitives here step over it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use memchr::{memchr, memchr_iter};
 
+use crate::alias::Splices;
 use crate::error::{Result, excerpt};
 use crate::redirect::PendingDocument;
-use crate::{ErrorKind, List, SyntaxError};
+use crate::{Aliases, ErrorKind, List, SyntaxError};
 
 /// How deeply commands, expansions and expressions may nest.
 pub const MAX_DEPTH: usize = 64;
@@ -36,12 +39,18 @@ pub struct Parser {
     /// Whether more input may follow, as at a prompt. Then an open here-document or a final backslash is
     /// incomplete; otherwise the end of the input closes it, as in bash.
     pub partial: bool,
+    /// The aliases to expand, as after `shopt -s expand_aliases`.
+    pub aliases: Option<Arc<Aliases>>,
+    /// How many more nodes may be made, each of a few hundred bytes. It counts down.
+    pub max_nodes: usize,
+    pub(crate) splices: Splices,
     pub(crate) source: Bytes,
     pub(crate) at: usize,
     pub(crate) depth: usize,
     /// Here-documents whose bodies start after the next newline.
     pub(crate) pending: Vec<PendingDocument>,
     pub(crate) in_substitution: bool,
+    pub(crate) in_template: bool,
     /// An offset and its line, from which the next line number is counted.
     counted: (usize, u32),
     /// How many more bytes may be read again after a wrong guess. This is what keeps time linear.
@@ -56,6 +65,7 @@ impl Iterator for Parser {
     type Item = Result<List>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        self.splices = Splices::default();
         let command = self.complete_command();
         if command.is_err() {
             self.at = self.source.len();
@@ -75,6 +85,10 @@ impl Parser {
         Self {
             extglob: false,
             partial: false,
+            aliases: None,
+            max_nodes: usize::MAX,
+            splices: Splices::default(),
+            in_template: false,
             rereads: source.len().saturating_mul(8).saturating_add(1 << 16),
             source,
             at: 0,
@@ -105,11 +119,17 @@ impl Parser {
         line: u32,
         parse: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let Self { extglob, depth, rereads, .. } = *self;
-        let mut inner = Self { extglob, depth, rereads, ..Self::new(text).starting_at_line(line) };
+        let Self { extglob, depth, rereads, max_nodes, .. } = *self;
+        let (aliases, fresh) = (self.aliases.clone(), Self::new(text).starting_at_line(line));
+        let mut inner = Self { extglob, depth, rereads, max_nodes, aliases, ..fresh };
         let parsed = inner.nested(parse);
-        self.rereads = inner.rereads;
+        (self.rereads, self.max_nodes) = (inner.rereads, inner.max_nodes);
         parsed
+    }
+
+    pub(crate) fn count_nodes(&mut self, count: usize) -> Result<()> {
+        self.max_nodes = self.max_nodes.checked_sub(count).ok_or_else(|| self.error(ErrorKind::TooLarge))?;
+        Ok(())
     }
 
     pub(crate) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

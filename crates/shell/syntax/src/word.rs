@@ -79,6 +79,11 @@ pub(crate) enum Tildes {
     Assignment,
 }
 
+/// Parses text in which only `$`, `` ` `` and `\` are special, such as a prompt.
+pub fn parse_text(text: impl Into<Bytes>) -> Result<Word> {
+    Parser::new(text).text(Context::DOCUMENT)
+}
+
 impl Word {
     /// The word without its quotes, if it has no expansions. Patterns in it are not looked at.
     pub fn text(&self) -> Option<Cow<'_, [u8]>> {
@@ -212,6 +217,7 @@ impl Parser {
         let has_processes = matches!(quoting, Quoting::Word | Quoting::Regex | Quoting::Bare);
         let (mut open_pairs, mut in_apostrophes) = (0_usize, false);
         loop {
+            self.count_nodes(1)?;
             let text = self.take_while(|byte| match (byte, pair) {
                 (b'$' | b'`', _) => false,
                 (b'"', _) => quoting == Quoting::Document,

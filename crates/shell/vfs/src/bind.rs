@@ -52,6 +52,19 @@ impl Bind {
     }
 }
 
+impl std::str::FromStr for Mode {
+    type Err = String;
+
+    fn from_str(name: &str) -> std::result::Result<Self, String> {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "copy" => Ok(Self::Copy),
+            "direct" => Ok(Self::Direct),
+            "overlay" => Ok(Self::Overlay),
+            _ => Err(format!("unknown mode `{name}`, expected `copy`, `direct` or `overlay`")),
+        }
+    }
+}
+
 impl Vfs {
     /// Adds a bind, which hides whatever was at its destination. Missing parents are created.
     pub fn bind(&self, bind: &Bind) -> Result<()> {

@@ -19,6 +19,7 @@
 //! or race leads out of a bind.
 
 mod bind;
+mod changes;
 mod error;
 mod file;
 mod host;
@@ -33,6 +34,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use bind::{Bind, Mode};
 pub use bytes::Bytes;
+pub use changes::{Change, CommitError};
 pub use error::{Error, Result};
 pub use file::{File, Open};
 pub use node::{Access, Device, Entry, Kind, Metadata, Node};
@@ -102,6 +104,21 @@ impl Vfs {
         let mut state = self.state_mut();
         self.shared.quota.adjust(state.tree.bytes, files.0.bytes);
         state.tree = files.0.clone();
+    }
+
+    /// Adds a file for a command to `/bin` and `/usr/bin`.
+    pub fn install_program(&self, name: &str) -> Result<()> {
+        if matches!(name, "" | "." | "..") || name.contains(['/', '\0', '\n']) {
+            return Err(Error::Invalid);
+        }
+        let tree = &mut self.state_mut().tree;
+        let id = tree.insert(tree::Inode::program(name));
+        for directory in [&b"/bin"[..], b"/usr/bin"] {
+            if let node::Place::Memory(directory) = *self.resolve(tree, directory, true)?.found()? {
+                tree.set_slot(directory, name.as_bytes(), Some(tree::Slot::Inode(id)))?;
+            }
+        }
+        Ok(())
     }
 
     /// The working directory, with links resolved.

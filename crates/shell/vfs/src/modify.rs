@@ -282,7 +282,7 @@ impl Vfs {
 }
 
 impl State {
-    fn unlink(&mut self, place: &Place, quota: &Quota) -> Result<()> {
+    pub(crate) fn unlink(&mut self, place: &Place, quota: &Quota) -> Result<()> {
         if let Place::Memory(id) = *place {
             self.tree.get_mut(id)?.links -= 1;
             self.collect(id, quota);

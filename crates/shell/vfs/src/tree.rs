@@ -95,6 +95,10 @@ impl Inode {
         Self { system: true, ..Self::new(body, mode) }
     }
 
+    pub(crate) fn program(name: &str) -> Self {
+        Self::system(Body::File([PROGRAM_MARK, name.as_bytes(), b"\n"].concat().into()), 0o755)
+    }
+
     pub(crate) fn kind(&self) -> Kind {
         match self.body {
             Body::File(_) => Kind::File,
@@ -145,8 +149,7 @@ impl Tree {
             add(dev, name, Inode::system(Body::Device(device), 0o666));
         }
         for name in programs {
-            let text = [PROGRAM_MARK, name.as_bytes(), b"\n"].concat();
-            add(bin, name, Inode::system(Body::File(text.into()), 0o755));
+            add(bin, name, Inode::program(name));
         }
         let programs = tree.get(bin).expect("it was just made").body.clone();
         tree.get_mut(usr_bin).expect("it was just made").body = programs;

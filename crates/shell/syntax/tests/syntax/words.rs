@@ -66,7 +66,7 @@ fn every_parameter_operator_is_recognised() {
     check_operator("${a@Q}", "Transform('Q')");
     check_operator(
         "${a:$i?1:2}",
-        r#"Slice { offset: Arithmetic { text: [Parameter({ "i" }), Quoted("?1:2")], parsed: None }, length: None }"#,
+        r#"Slice { offset: Arithmetic { text: [Parameter({ "i" }), Quoted("?1:2")], parsed: None, template: Some(Conditional([Hole(0), Number(1), Number(2)])) }, length: None }"#,
     );
 }
 
@@ -108,6 +108,7 @@ fn braces_expand_only_with_a_comma_or_a_range() {
 fn grouped(expression: &Expr) -> String {
     match expression {
         Expr::Number(value) => value.to_string(),
+        Expr::Hole(index) => format!("${index}"),
         Expr::Variable(variable) => {
             let index = variable
                 .subscript
