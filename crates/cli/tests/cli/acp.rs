@@ -1,4 +1,5 @@
 use std::fs;
+use std::process::Stdio;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -8,7 +9,9 @@ use crate::acp_client::{Client, LINGER, choose, remote_mcp, wait_until_gone};
 use crate::support::{World, call, finish, reply, results, say, shell, texts, tool_names, wait_until};
 
 fn connect(world: &World, model: &Server, args: &[&str], capabilities: Value) -> Client {
-    let mut client = Client::start(world.command(model, &[&["--acp-server"], args].concat()));
+    let mut command = world.command(model, &[&["--acp-server"], args].concat());
+    command.stderr(Stdio::null());
+    let mut client = Client::start(command);
     let hello = client.call("initialize", json!({"protocolVersion": 2, "clientCapabilities": capabilities}));
     assert_eq!(hello["protocolVersion"], 1);
     client
