@@ -274,3 +274,33 @@ async fn a_turn_can_be_seen_and_taken_back() {
     assert!(!world.dir("workspace").join("new.txt").exists());
     assert_eq!(chat.text_of("/rewind undo").await, "Undid the rewind.\n  restored new.txt");
 }
+
+#[tokio::test]
+async fn memories_can_be_listed_searched_and_forgotten() {
+    let world = World::new();
+    for (name, fact) in [("tabs.md", "The user prefers\ntabs."), ("port.md", "The server uses port 9000.")] {
+        fs::write(world.dir("workspace/.agent/memory").join(name), fact).unwrap();
+    }
+    let mut chat = Chat::start(world.setup(agreeable(), json!({"memory": true}))).await;
+    assert_eq!(chat.text_of("/memory search server").await, "port  The server uses port 9000.");
+    assert_eq!(chat.text_of("/memory forget").await, "error: /memory cannot take `forget`");
+    assert_eq!(chat.text_of("/memory forget port").await, "Forgot port.");
+    assert_eq!(chat.text_of("/memory").await, "tabs  The user prefers tabs.");
+}
+
+#[tokio::test]
+async fn a_prompt_that_steers_brings_its_mentions_into_the_running_turn() {
+    let waits = Step::call("shell", json!({"command": "until [ -e go ]; do sleep 0.01; done"}));
+    let (world, model) = (World::new(), ScriptedModel::new([waits, Step::text("ok")]));
+    fs::write(world.dir("workspace").join("a.txt"), "content").unwrap();
+    fs::write(world.dir("workspace").join("last.bin"), "\0").unwrap();
+    let mut chat = Chat::start(world.setup(model.clone(), json!({}))).await;
+    chat.type_in("go");
+    chat.until_event(|event| matches!(event, Event::ToolStarted { .. })).await;
+    chat.controller.send(Command::Input(Input { steer: true, ..Input::new("also @a.txt @last.bin") }));
+    chat.until_event(|event| matches!(event, Event::Warning { .. })).await;
+    fs::write(world.dir("workspace").join("go"), "").unwrap();
+    chat.turn_end().await;
+    assert_eq!(texts(&model.requests()[1]), ["go", "also @a.txt @last.bin"]);
+    assert_eq!(injected(&model.requests()[1], "mention").len(), 1);
+}
