@@ -98,5 +98,5 @@ impl Selection {
 
 /// Whether a pattern matches a name or a directory above it.
 fn covers(glob: &Glob, name: &[u8]) -> bool {
-    glob.prefixes(name).into_iter().any(|end| name.get(end).is_none_or(|&byte| byte == b'/'))
+    memchr::memchr_iter(b'/', name).chain([name.len()]).any(|end| glob.matches(&name[..end]))
 }
