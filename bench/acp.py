@@ -19,7 +19,12 @@ from agents import environment
 from scripted_model import ScriptedModel
 
 Json = dict[str, Any]
-LIMITS = {"launch to session/new, ms": 15, "cancel to response, ms": 50, "sessions after a prompt each, MB": 100}
+LIMITS = {
+    "launch to session/new, ms": 15,
+    "cancel to response, ms": 50,
+    "sessions after a prompt each, MB": 100,
+    "sessions after a command each, MB": 100,
+}
 
 
 class Agent:
@@ -113,10 +118,11 @@ def main() -> None:
             (root / name).mkdir()
         launches, cancels = zip(*(launch_and_cancel(binary, root) for _ in range(options.runs)), strict=True)
         used, with_commands = (memory(binary, root, options.sessions, runs) for runs in (False, True))
-    figures = dict(zip(LIMITS, [statistics.median(launches), statistics.median(cancels), used], strict=True))
+    figures = dict(
+        zip(LIMITS, [statistics.median(launches), statistics.median(cancels), used, with_commands], strict=True)
+    )
     for name, figure in figures.items():
         print(f"{name:36}{figure:8.1f}   limit {LIMITS[name]}")
-    print(f"{'sessions after a command each, MB':36}{with_commands:8.1f}")
     sys.exit(any(figure > LIMITS[name] for name, figure in figures.items()))
 
 

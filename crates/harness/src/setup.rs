@@ -69,8 +69,8 @@ pub struct Options {
     /// The mode that `/plan off` returns to.
     pub mode_after_plan: PermissionMode,
     pub sandbox: SandboxMode,
-    /// Whether the sandbox's processes start with the first command rather than the first turn, for a program
-    /// that holds many sessions.
+    /// Whether the sandbox's launcher runs only from a turn's first command to the turn's end, for a program
+    /// that holds many sessions. It stays for as long as a background process does.
     pub lazy_sandbox: bool,
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.

@@ -65,6 +65,18 @@ impl HostSandbox {
         }
     }
 
+    /// Ends the launchers that have nothing running, to save their memory. The next command starts one again.
+    pub fn rest(&self) {
+        if let Ok(mut jail) = self.jail.try_lock() {
+            jail.take_if(|jail| jail.as_ref().is_ok_and(|jail| !jail.is_in_use()));
+        }
+        self.scope
+            .unconfined
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take_if(|launcher| !launcher.is_in_use());
+    }
+
     /// How commands are confined here. Waits for the set-up, which takes a few milliseconds.
     pub async fn enforcement(&self) -> Enforcement {
         if self.scope.policy.mode == Mode::Off {

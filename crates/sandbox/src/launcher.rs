@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -72,6 +72,11 @@ impl Launcher {
     pub(crate) fn is_alive(&self) -> bool {
         let control = self.control.lock().unwrap_or_else(PoisonError::into_inner);
         rustix::event::poll(&mut [PollFd::new(&*control, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
+    }
+
+    /// Whether a command is running, or has left a process behind.
+    pub(crate) fn is_in_use(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1 || crate::os::has_children(self.pid)
     }
 
     /// Runs a command to its end.

@@ -40,6 +40,10 @@ impl Jail {
         Enforcement::Full
     }
 
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.launcher.iter().any(Launcher::is_in_use)
+    }
+
     pub(crate) fn launcher(&mut self) -> io::Result<Arc<Launcher>> {
         if let Some(launcher) = self.launcher.as_ref().filter(|launcher| launcher.is_alive()) {
             return Ok(launcher.clone());
@@ -59,6 +63,11 @@ impl Orphans {
     }
 
     pub(crate) fn kill(self) {}
+}
+
+/// Orphans cannot be seen, so there may always be some.
+pub(crate) fn has_children(_pid: Pid) -> bool {
+    true
 }
 
 /// Does nothing, as for [`Orphans`].

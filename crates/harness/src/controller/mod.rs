@@ -179,6 +179,9 @@ impl Live {
         }
 
         self.settle_checkpoint().await;
+        if self.services.setup.options.lazy_sandbox {
+            self.services.sandbox.rest();
+        }
 
         let mut spend = self.meter.take_spend();
         spend += self.services.memory.as_ref().map(|memory| memory.take_spend()).unwrap_or_default();

@@ -89,3 +89,21 @@ async fn closing_in_the_middle_of_a_reply_saves_it_and_frees_the_session() {
     Chat::start(setup).await.turn("two").await;
     assert_eq!(texts(&model.requests()[1]), ["one", "half", "two"]);
 }
+
+#[tokio::test]
+async fn a_lazy_sandbox_keeps_temporary_files_and_background_processes_between_turns() {
+    let scripts = [
+        "echo kept > $TMPDIR/a",
+        "sleep 60 & echo $! > $TMPDIR/pid",
+        "kill $(cat $TMPDIR/pid) && cat $TMPDIR/a",
+    ];
+    let steps = scripts.map(|command| [Step::call("shell", json!({"command": command})), Step::text("ok")]);
+    let (world, model) = (World::new(), ScriptedModel::new(steps.into_iter().flatten()));
+    let mut setup = world.setup(model.clone(), json!({}));
+    (setup.options.lazy_sandbox, setup.options.sandbox) = (true, strands_harness::SandboxMode::Workspace);
+    let mut chat = Chat::start(setup).await;
+    for _ in scripts {
+        chat.turn("go").await;
+    }
+    assert_eq!(results(&model.requests()[5])[2], r#"{"output":"kept\n","error":"","exit_code":0}"#);
+}

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub(crate) use process::{Orphans, SPAWN_SETSID, close_from, signal_other_groups};
+pub(crate) use process::{Orphans, SPAWN_SETSID, close_from, has_children, signal_other_groups};
 use rustix::io::Errno;
 use rustix::process::DumpableBehavior;
 use rustix::thread::CapabilitySet;
@@ -87,6 +87,10 @@ impl Jail {
         }
     }
 
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.retired.iter().chain([&self.cell.launcher]).any(Launcher::is_in_use)
+    }
+
     /// The launcher for the next command. Mounts and Landlock rules hold on to files, not names, so those
     /// that the host has created or replaced since the last command are covered first.
     pub(crate) fn launcher(&mut self) -> io::Result<Arc<Launcher>> {
@@ -99,7 +103,7 @@ impl Jail {
         if !is_current || !self.cell.launcher.is_alive() {
             let cell = Cell::start(&self.policy, &self.rules, &self.sockets, namespaces)?;
             self.retired.push(std::mem::replace(&mut self.cell, cell).launcher);
-            self.retired.retain(|old| Arc::strong_count(old) > 1 || process::has_children(old.pid));
+            self.retired.retain(Launcher::is_in_use);
         }
         Ok(self.cell.launcher.clone())
     }

@@ -46,7 +46,7 @@ impl Orphans {
 }
 
 /// Whether another process has children. In doubt, it has.
-pub(super) fn has_children(pid: Pid) -> bool {
+pub(crate) fn has_children(pid: Pid) -> bool {
     !std::fs::read(format!("/proc/{pid}/task/{pid}/children")).is_ok_and(|list| list.is_empty())
 }
 
