@@ -61,6 +61,19 @@ impl Screen {
         Ok(())
     }
 
+    /// Allows for what the terminal has done to the rows that it shows.
+    pub(crate) fn resized(&mut self, width: usize) {
+        match &mut self.shown {
+            Shown::Full(buffer) => *buffer = Buffer::default(),
+            // It has wrapped those that are now too long, so the cursor is further from the first.
+            Shown::Inline { rows, cursor_row } => {
+                let added = |row: &Row| row.width().saturating_sub(1) / width.max(1);
+                *cursor_row += rows.iter().take(*cursor_row).map(added).sum::<usize>();
+                rows.clear();
+            }
+        }
+    }
+
     pub(crate) fn paint(&mut self, frame: Frame, look: &Look) -> io::Result<()> {
         let mut out = Vec::new();
         queue!(out, BeginSynchronizedUpdate, Hide)?;

@@ -23,7 +23,7 @@ impl App {
             Event::Mouse(event) => self.mouse(event),
             Event::Resize(width, height) => {
                 self.look.resize((width, height));
-                (self.selection, self.errand) = (None, Some(Errand::Redraw));
+                (self.selection, self.errand) = (None, Some(Errand::Resize));
             }
             Event::FocusGained => {
                 self.is_focused = true;

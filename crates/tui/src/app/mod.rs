@@ -82,6 +82,7 @@ enum Mail {
 
 /// What needs the screen itself.
 enum Errand {
+    Resize,
     Redraw,
     Edit,
     Suspend,
@@ -186,6 +187,7 @@ impl App {
 
             match self.errand.take() {
                 None if screen.is_inline() == self.look.settings.native_scrollback => {}
+                Some(Errand::Resize) => screen.resized(self.look.width),
                 Some(Errand::Redraw) => {
                     screen.clear()?;
                     self.reprint();

@@ -188,7 +188,9 @@ impl Chat {
             }
             Event::ModelCallStarted => self.is_echoed = false,
             Event::MessageAdded { message } if message.role == Role::User && !message.text().is_empty() => {
-                if !std::mem::take(&mut self.is_echoed) {
+                if self.is_echoed {
+                    self.is_echoed = false;
+                } else {
                     self.steering.clear();
                     self.transcript.add_prompt(&message.content);
                 }
