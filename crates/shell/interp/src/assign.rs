@@ -96,6 +96,9 @@ impl Interpreter {
         if self.is_associative(name) {
             return Ok(Key::Name(self.expand_text(&subscript.text)?));
         }
+        if subscript.parsed.is_some() && subscript.text.source.contains(&b'\'') {
+            fail!("{}: syntax error: operand expected", show(&subscript.text.source));
+        }
         let index = self.evaluate(subscript)?;
         let end = || self.variable(name).map_or(0, |variable| variable.value.end());
         Ok(Key::Index(if index < 0 { index + end() } else { index }))

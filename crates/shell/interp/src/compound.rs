@@ -18,7 +18,10 @@ impl Interpreter {
         match &command.kind {
             CommandKind::Simple { .. } => self.run_command(command),
             CommandKind::Group(body) => self.run_list(body),
-            CommandKind::Subshell(body) => Ok(self.subshell().live(|shell| shell.run_list(body))?),
+            CommandKind::Subshell(body) => {
+                self.note_command(command);
+                Ok(self.subshell().live(|shell| shell.run_list(body))?)
+            }
             CommandKind::If { branches, otherwise } => {
                 for (condition, body) in branches {
                     if self.tested(|shell| shell.run_list(condition))? == 0 {

@@ -116,14 +116,7 @@ impl Interpreter {
         if !self.is(Setting::InheritErrExit) && !self.is(Setting::Posix) {
             child.settings.set(Setting::ErrExit, false);
         }
-        let status = child.live(|shell| match lone_input(list) {
-            Some(redirects) if shell.redirect(redirects)? => {
-                let input = shell.descriptors.get(0).cloned().unwrap_or_else(Stream::null);
-                shell.print(&Reader::new(input, &shell.budget).read_all()?).map(|()| 0)
-            }
-            Some(_) => Ok(1),
-            None => shell.run_list(list),
-        })?;
+        let status = child.live(|shell| shell.run_substituted(list))?;
         (self.status, self.substitution_status) = (status, Some(status));
         let mut output = capture.into_captured()?;
         if memchr::memchr(0, &output).is_some() {
@@ -140,7 +133,7 @@ impl Interpreter {
         let (ours, theirs) = if written { (writer, reader) } else { (reader, writer) };
         child.descriptors.set(i32::from(!written), Some(theirs));
         let identity = child.identity.clone();
-        let task = child.start_task(move |shell| shell.run_list(&list))?;
+        let task = child.start_task(move |shell| shell.run_substituted(&list))?;
         self.jobs.add(false, identity, task.clone(), Bytes::new());
         let number = self.lend_descriptor(ours, written.then_some(task))?;
         Ok([b"/dev/fd/", &decimal(number)[..]].concat())
@@ -199,6 +192,15 @@ impl Interpreter {
         let numbers = [self.open_descriptor(60, our_input)?, self.open_descriptor(60, our_output)?];
         self.set_list(&name, numbers.map(decimal))?;
         self.set(&[&name[..], b"_PID"].concat(), decimal(pid)).map(|()| 0)
+    }
+
+    fn run_substituted(&mut self, list: &[Statement]) -> Outcome {
+        let Some(redirects) = lone_input(list) else { return self.run_list(list) };
+        if !self.redirect(redirects)? {
+            return Ok(1);
+        }
+        let input = self.descriptors.get(0).cloned().unwrap_or_else(Stream::null);
+        self.print(&Reader::new(input, &self.budget).read_all()?).map(|()| 0)
     }
 
     fn launch(

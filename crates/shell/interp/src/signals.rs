@@ -1,7 +1,6 @@
 //! Process numbers, signals and traps. A signal is a bit that its process looks at after each pipeline.
 
 use std::collections::BTreeMap;
-use std::mem::replace;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -151,13 +150,19 @@ impl Interpreter {
         if self.is_trapped(trap) { self.run_action(trap) } else { Ok(()) }
     }
 
-    /// Before a command: notes it for `BASH_COMMAND`, and runs the `DEBUG` trap.
+    /// Before a command: notes it, and runs the `DEBUG` trap.
     #[inline]
     pub(crate) fn announce(&mut self, command: &Command) -> Outcome<()> {
+        self.note_command(command);
+        self.run_trap(Trap::DEBUG)
+    }
+
+    /// Sets `BASH_COMMAND`, if there is a trap that could read it.
+    #[inline]
+    pub(crate) fn note_command(&mut self, command: &Command) {
         if self.traps.armed != 0 && self.traps.running == 0 {
             self.traps.command = command.source.clone();
         }
-        self.run_trap(Trap::DEBUG)
     }
 
     #[inline]
@@ -204,7 +209,7 @@ impl Interpreter {
         let Some(action) = self.traps.actions.get(&trap).cloned() else { return Ok(()) };
         let saved =
             (self.status, self.statuses.clone(), self.line, self.last_argument.clone(), self.traps.running);
-        let outer_status = replace(&mut self.traps.status, Some(self.status));
+        let outer_status = self.traps.status.replace(self.status);
         self.traps.running |= trap.bit();
         let line = if trap < Trap::DEBUG { 1 } else { self.line };
         let outcome = self.deeper(|shell| shell.run_text(action, line));

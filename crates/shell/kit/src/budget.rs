@@ -163,7 +163,7 @@ impl Budget {
 
     /// Bytes that could still be reserved.
     pub fn free_memory(&self) -> usize {
-        self.0.limits.max_memory.saturating_sub(self.0.quota.used())
+        self.0.quota.free()
     }
 
     pub fn time_left(&self) -> Duration {

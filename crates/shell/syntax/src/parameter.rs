@@ -16,6 +16,8 @@ const QUOTED_OPERAND: Context = Context::new(Quoting::Inner, b"}");
 pub struct Parameter {
     /// A variable's name, a position's digits, or one of `@*#?-$!`.
     pub name: Bytes,
+    /// Written with braces. Without them, a name takes in the letters that brace expansion puts after it.
+    pub braced: bool,
     /// `${!name}`: the parameter's value names the one to expand.
     pub indirect: bool,
     pub subscript: Option<Subscript>,
@@ -118,7 +120,13 @@ impl Parser {
             Some(byte) if starts_name(byte) => self.name(),
             _ => return Ok(quoting.plain(sign)),
         };
-        Ok(Part::Parameter(Box::new(Parameter { name, indirect: false, subscript: None, operator: None })))
+        Ok(Part::Parameter(Box::new(Parameter {
+            name,
+            braced: false,
+            indirect: false,
+            subscript: None,
+            operator: None,
+        })))
     }
 
     fn braced(&mut self, start: usize, quoting: Quoting) -> Result<Part> {
@@ -187,7 +195,7 @@ impl Parser {
         };
         let indirect =
             prefix == Some(b'!') && !matches!(operator, Some(Operator::Keys | Operator::Names { .. }));
-        Ok(Some(Parameter { name, indirect, subscript, operator }))
+        Ok(Some(Parameter { name, braced: true, indirect, subscript, operator }))
     }
 
     fn operator(&mut self, quoting: Quoting) -> Result<Option<Operator>> {

@@ -90,7 +90,7 @@ impl Word {
         text_of(&self.parts)
     }
 
-    /// One result of brace expansion, with its neighbouring literals joined and its tildes found.
+    /// One result of brace expansion, with its neighbouring literals joined and its names and tildes found.
     pub fn from_expanded(parts: impl IntoIterator<Item = Part>) -> Self {
         let parts: Vec<_> = parts.into_iter().collect();
         let runs = parts.chunk_by(|a, b| matches!((a, b), (Part::Literal(_), Part::Literal(_))));
@@ -98,7 +98,18 @@ impl Word {
             [only] => only.clone(),
             _ => Part::Literal(text_of(run).unwrap_or_default().into_owned().into()),
         });
-        Self { parts: joined.collect(), source: Bytes::new() }.with_tildes(Tildes::Leading)
+        let mut parts = Vec::new();
+        for mut part in joined {
+            if let (Some(Part::Parameter(before)), Part::Literal(text)) = (parts.last_mut(), &mut part)
+                && !before.braced
+                && starts_name(before.name[0])
+            {
+                let more = text.split_to(text.iter().take_while(|&&byte| continues_name(byte)).count());
+                before.name = [&before.name[..], &more].concat().into();
+            }
+            parts.push(part);
+        }
+        Self { parts, source: Bytes::new() }.with_tildes(Tildes::Leading)
     }
 
     pub(crate) fn with_tildes(self, tildes: Tildes) -> Self {

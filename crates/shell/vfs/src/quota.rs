@@ -13,6 +13,8 @@ pub struct Quota {
     max_file_size: usize,
     max_inodes: usize,
     max_memory: usize,
+    /// `max_memory`, or a little more after that was reached.
+    ceiling: AtomicUsize,
     used: AtomicUsize,
     /// One more than an index in `CAUSES`, or 0.
     exceeded: AtomicU8,
@@ -26,7 +28,14 @@ impl Default for Quota {
 
 impl Quota {
     pub fn new(max_file_size: usize, max_inodes: usize, max_memory: usize) -> Self {
-        Self { max_file_size, max_inodes, max_memory, used: 0.into(), exceeded: 0.into() }
+        Self {
+            max_file_size,
+            max_inodes,
+            max_memory,
+            ceiling: max_memory.into(),
+            used: 0.into(),
+            exceeded: 0.into(),
+        }
     }
 
     /// Bytes of memory in use.
@@ -34,10 +43,16 @@ impl Quota {
         self.used.load(Relaxed)
     }
 
+    /// Bytes of memory that could still be used.
+    #[inline]
+    pub fn free(&self) -> usize {
+        self.ceiling.load(Relaxed).saturating_sub(self.used())
+    }
+
     /// Fails unless this many more bytes would fit in memory.
     #[inline]
     pub fn fits(&self, bytes: usize) -> Result<()> {
-        self.require(bytes <= self.max_memory.saturating_sub(self.used()), Error::OutOfMemory)
+        self.require(bytes <= self.free(), Error::OutOfMemory)
     }
 
     /// Records that something of `old` bytes now has `new`, without a check.
@@ -54,7 +69,10 @@ impl Quota {
         self.exceeded.load(Relaxed).checked_sub(1).map(|index| CAUSES[usize::from(index)])
     }
 
+    /// Starts afresh. Memory that is full gets a margin, so that a command which frees some can still run.
     pub fn forgive(&self) {
+        let (most, margin) = (self.max_memory, (self.max_memory / 64).min(1 << 20));
+        self.ceiling.store((self.used() + margin).clamp(most, most.saturating_add(16 * margin)), Relaxed);
         self.exceeded.store(0, Relaxed);
     }
 

@@ -150,7 +150,9 @@ impl<'a> Printer<'a> {
         let text = self.next();
         let (negative, unsigned) = match text.trim_ascii_start() {
             [b'"' | b'\'', rest @ ..] => {
-                return Ok(first_char(rest).0.map_or(rest.first().map_or(0, |&it| it.into()), |it| it as i64));
+                return Ok(first_char(rest)
+                    .0
+                    .map_or(rest.first().map_or(0, |&it| it.into()), |it| it as i64));
             }
             [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
             rest => (false, rest),

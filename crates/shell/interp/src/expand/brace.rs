@@ -3,6 +3,7 @@
 use strands_shell_kit::Bytes;
 use strands_shell_syntax::{Part, Sequence, Word};
 
+use super::fields::could_be_wild;
 use super::{Fields, Quoting};
 use crate::Interpreter;
 use crate::flow::Outcome;
@@ -24,8 +25,12 @@ pub(super) fn has_braces(parts: &[Part]) -> bool {
 impl Interpreter {
     pub(super) fn expand_braces(&mut self, parts: &[Part], fields: &mut Fields) -> Outcome<()> {
         self.each_combination(parts, &mut |shell, parts| match parts {
-            [Part::Quoted(text)] => Ok(fields.push(text.to_vec(), &shell.budget)?),
-            _ if parts.iter().any(|part| matches!(part, Part::Literal(text) if text.contains(&b'~'))) => {
+            [Part::Literal(text)]
+                if text.last().is_some_and(u8::is_ascii_digit) && !could_be_wild(text) && text[0] != b'~' =>
+            {
+                Ok(fields.push(text.to_vec(), &shell.budget)?)
+            }
+            _ if parts.iter().any(depends_on_neighbours) => {
                 shell.expand_parts_to_fields(&Word::from_expanded(parts.iter().cloned()).parts, fields)
             }
             _ => shell.expand_parts_to_fields(parts, fields),
@@ -86,7 +91,7 @@ impl Interpreter {
                 let step = i128::from(sequence.step) * if sequence.last < sequence.first { -1 } else { 1 };
                 for index in 0..length(sequence) {
                     let value = (i128::from(sequence.first) + index as i128 * step) as i64;
-                    chosen.push(Part::Quoted(Bytes::from(text(sequence, value))));
+                    chosen.push(Part::Literal(Bytes::from(text(sequence, value))));
                     self.combine(chosen, &after, visit)?;
                     chosen.pop();
                 }
@@ -96,6 +101,14 @@ impl Interpreter {
         }
         chosen.truncate(before);
         Ok(())
+    }
+}
+
+fn depends_on_neighbours(part: &Part) -> bool {
+    match part {
+        Part::Literal(text) => text.contains(&b'~'),
+        Part::Parameter(parameter) => !parameter.braced,
+        _ => false,
     }
 }
 

@@ -50,7 +50,7 @@ impl Interpreter {
         quoting: Quoting,
         fields: &mut Fields,
     ) -> Outcome<()> {
-        if let Parameter { name, indirect: false, subscript: None, operator: None } = parameter {
+        if let Parameter { name, indirect: false, subscript: None, operator: None, .. } = parameter {
             let plain = match name[..] {
                 [digit @ b'1'..=b'9'] => {
                     self.arguments.all().get(usize::from(digit - b'1')).map(Vec::as_slice)

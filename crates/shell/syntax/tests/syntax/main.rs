@@ -19,7 +19,15 @@ fn commands(script: &str) -> Vec<Command> {
 
 /// A value's debug form, without the noise of byte strings and absent fields.
 fn brief(value: &impl std::fmt::Debug) -> String {
-    let noise = [", indirect: false", ", subscript: None", ", operator: None", "Parameter ", "name: "];
+    let noise = [
+        ", braced: false",
+        ", braced: true",
+        ", indirect: false",
+        ", subscript: None",
+        ", operator: None",
+        "Parameter ",
+        "name: ",
+    ];
     noise.iter().fold(format!("{value:?}").replace("(b\"", "(\"").replace(": b\"", ": \""), |text, noise| {
         text.replace(noise, "")
     })

@@ -1,0 +1,66 @@
+//! The command line and the config file.
+
+use std::process::Command;
+
+use strands_shell::{Config, Shell};
+
+fn run(args: &[&str], input: &str) -> (String, String, Option<i32>) {
+    crate::converse(Command::new(crate::BINARY).args(args), input.as_bytes())
+}
+
+#[test]
+fn a_script_gets_stdin_and_gives_its_status() {
+    assert_eq!(
+        run(&["-c", "cat; nope"], "in\n"),
+        ("in\n".into(), "strands-shell: nope: command not found\n".into(), Some(127))
+    );
+}
+
+#[test]
+fn piped_lines_run_as_they_complete() {
+    assert_eq!(
+        run(&[], "cat <<E\nhi\nE\nread x\ndata\necho $x\nfalse"),
+        ("hi\ndata\n".into(), String::new(), Some(0))
+    );
+    assert_eq!(run(&[], "set -e\nfalse\necho not\n"), (String::new(), String::new(), Some(1)));
+}
+
+#[test]
+fn misuse_is_refused() {
+    assert_eq!(run(&["script.sh"], "").2, Some(2));
+    let (_, stderr, status) = run(&["--mcp", "--config", "/no/such.toml"], "");
+    assert!(
+        stderr.starts_with("strands-shell: --config: cannot read /no/such.toml: ") && status == Some(1),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn a_config_sets_up_the_shell() {
+    let config = Config::from_toml("\u{feff}umask = \"027\"\r\n[env]\r\nSTAGE = \"dev\"\r\n").unwrap();
+    crate::check_in(&mut Shell::new(config).unwrap(), "umask; printenv STAGE", "0027\ndev\n", 0);
+}
+
+#[test]
+fn a_bad_config_names_the_key_and_line() {
+    for (text, start) in [
+        ("\numask = 22", "line 2: umask: invalid type"),
+        ("umask = '9'", "line 1: umask: expected octal"),
+        ("[limits]\ntimeout = 0", "line 2: limits.timeout: invalid value"),
+        (
+            "[limits]\n\nmax_mem = 1",
+            "line 3: limits.max_mem: unknown field `max_mem`, expected one of `timeout`",
+        ),
+        (
+            "[[bind]]\nsource = '.'\ndestination = '/w'\nmode = 'drect'",
+            "line 4: bind.mode: unknown mode `drect`",
+        ),
+        ("[[bind]]\nsource = '.'", "line 1: bind[0]: missing field `destination`"),
+        ("[[bind]]\nsource = '/no/such'\ndestination = '/w'", "bind source not found: /no/such"),
+        ("[[cred]]\nurl = 'u'\nkind = 'query'\napi_key = 'hunter2'", "line 1: cred.param: required"),
+        ("[[cred]]\napi_key = \"hunter2", "line 2: invalid TOML"),
+    ] {
+        let message = Config::from_toml(text).and_then(Shell::new).unwrap_err().to_string();
+        assert!(message.starts_with(start) && !message.contains("hunter2"), "{message}");
+    }
+}
