@@ -3,6 +3,7 @@
 mod gzip;
 mod tar;
 mod target;
+mod zgrep;
 mod zip;
 
 use strands_shell_kit::Utility;
@@ -13,5 +14,6 @@ pub(crate) const UTILITIES: &[Utility] = &[
     Utility::new("tar", tar::tar).failing_with(2),
     Utility::new("unzip", zip::unzip),
     Utility::new("zcat", gzip::gzip),
+    Utility::new("zgrep", zgrep::zgrep),
     Utility::new("zip", zip::zip),
 ];

@@ -1,4 +1,4 @@
-//! `md5sum`, `sha1sum` and the SHA-2 family.
+//! `cksum`, `md5sum`, `sha1sum` and the SHA-2 family.
 
 use sha2::Digest;
 use strands_shell_kit::text::show;
@@ -11,6 +11,23 @@ const OPTIONS: &str = "b,binary c,check ignore-missing quiet status strict t,tex
 
 pub(crate) fn checksum<D: Digest>(cx: &mut Context) -> Result<i32> {
     run(cx, hash::<D>, <D as Digest>::output_size() * 2)
+}
+
+/// POSIX's CRC is gzip's with the bits in the other order, so the same fast routine serves.
+pub(crate) fn cksum(cx: &mut Context) -> Result<i32> {
+    let options = Options::parse(cx.args, "")?;
+    cx.each_input(&options.operands, |cx, name, mut input| {
+        let (mut crc, mut size) = (crc32fast::Hasher::new_with_initial(u32::MAX), 0_u64);
+        let mut add =
+            |bytes: &[u8]| crc.update(&bytes.iter().map(|it| it.reverse_bits()).collect::<Vec<_>>());
+        while let Some(block) = input.block()? {
+            add(&block);
+            size += block.len() as u64;
+        }
+        add(&size.to_le_bytes()[..8 - size.leading_zeros() as usize / 8]);
+        write!(cx.out, "{} {size}", crc.finalize().reverse_bits())?;
+        cx.out.line(&if options.operands.is_empty() { Vec::new() } else { [b" ", name].concat() })
+    })
 }
 
 type Hash = fn(Reader) -> Result<Vec<u8>>;

@@ -12,6 +12,7 @@ use strands_shell_kit::Utility;
 
 pub(crate) const UTILITIES: &[Utility] = &[
     Utility::new("base64", base64::base64),
+    Utility::new("cksum", checksum::cksum),
     Utility::new("dd", dd::dd),
     Utility::new("hexdump", od::hexdump),
     Utility::new("md5sum", checksum::checksum::<md5::Md5>),

@@ -82,7 +82,16 @@ pub(crate) fn ls(cx: &mut Context) -> Result<i32> {
         let below = items.iter().rev().take_while(|_| options.has("R"));
         let below =
             below.filter(|item| item.kind == Kind::Directory && !matches!(&item.name[..], b"." | b".."));
-        pending.extend(below.map(|item| path::join(&directory, &item.name)));
+        for below in below.map(|item| path::join(&directory, &item.name)) {
+            let leads_up =
+                || Ok(path::is_within(&cx.fs.canonicalize(&directory)?, &cx.fs.canonicalize(&below)?));
+            if options.has("L") && leads_up() == vfs::Result::Ok(true) {
+                cx.warn(format_args!("{}: not listing already-listed directory", show(&below)))?;
+                status = 2;
+            } else {
+                pending.push(below);
+            }
+        }
     }
     Ok(status)
 }
@@ -331,7 +340,7 @@ fn in_columns(cx: &mut Context, texts: &[Vec<u8>], width: usize, across: bool) -
         let (start, stride) = if across { (row * widths.len(), 1) } else { (row, rows) };
         let (mut column, mut next) = (0, 0);
         for (index, width) in (start..texts.len()).step_by(stride).zip(&widths) {
-            let tabs = if next - column > 1 { next / 8 - column / 8 } else { 0 };
+            let tabs = if next / 8 > (column + 1) / 8 { next / 8 - column / 8 } else { 0 };
             repeat(&mut cx.out, b'\t', tabs)?;
             repeat(&mut cx.out, b' ', if tabs > 0 { next % 8 } else { next - column })?;
             cx.out.write(&texts[index])?;

@@ -27,6 +27,11 @@ fn remove(cx: &mut Context, options: &Options, start: &[u8]) -> Result<i32> {
     if recursive && matches!(path::base_name(start), b"." | b"..") {
         fail!("refusing to remove '.' or '..' directory: skipping '{}'", show(start));
     }
+    if start.ends_with(b"/")
+        && cx.fs.read_link(&path::join(path::parent(start), path::base_name(start))).is_ok()
+    {
+        fail!("cannot remove '{}': Not a directory", show(start));
+    }
     let is_root = || cx.fs.read_link(start).is_err() && cx.fs.canonicalize(start).is_ok_and(|it| it == b"/");
     if recursive && !options.has("no-preserve-root") && is_root() {
         fail!(

@@ -6,7 +6,7 @@ use strands_shell_kit::{Context, Options, Result, fail};
 
 use crate::text::records::at_most;
 
-const HOST: &str = "strands-shell";
+const HOST: &str = "sandbox";
 
 pub(crate) fn whoami(cx: &mut Context) -> Result<i32> {
     at_most(&Options::parse(cx.args, "")?, 0)?;

@@ -59,7 +59,13 @@ pub(crate) fn fmt(cx: &mut Context) -> Result<i32> {
                 lines if lines > 0 && !split && same && !(tagged && lines == 1) => {}
                 _ => {
                     paragraph.print(out)?;
-                    let hanging = if tagged && margin.is_empty() { b"   " } else { margin };
+                    // Until a second line says otherwise, a tagged paragraph hangs as the last one did.
+                    let hanging: &[u8] = match &paragraph.margins[1] {
+                        _ if split || crown || !tagged => margin,
+                        last if columns(last, 0) != columns(margin, 0) => last,
+                        _ if margin.is_empty() => b"   ",
+                        _ => b"",
+                    };
                     paragraph.margins = [margin.to_vec(), hanging.to_vec()];
                 }
             }

@@ -19,6 +19,7 @@ mod split;
 mod tail;
 mod tee;
 mod tr;
+mod tsort;
 mod uniq;
 mod wc;
 
@@ -47,6 +48,7 @@ pub(crate) const UTILITIES: &[Utility] = &[
     Utility::new("tail", tail::tail),
     Utility::new("tee", tee::tee),
     Utility::new("tr", tr::tr),
+    Utility::new("tsort", tsort::tsort),
     Utility::new("unexpand", fold::unexpand),
     Utility::new("uniq", uniq::uniq),
     Utility::new("wc", wc::wc),

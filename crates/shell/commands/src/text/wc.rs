@@ -2,7 +2,7 @@
 
 use memchr::memchr_iter;
 use strands_shell_kit::text::show;
-use strands_shell_kit::{About, Context, Options, Reader, Result, fail};
+use strands_shell_kit::{About, Context, Error, Options, Reader, Result, fail, vfs};
 
 use super::records::{display_width, records, skip};
 
@@ -41,12 +41,25 @@ pub(crate) fn wc(cx: &mut Context) -> Result<i32> {
     };
 
     let mut total = Counts::default();
-    let status = cx.each_input(paths, |cx, name, mut input| {
-        let counts = count(&mut input, wanted)?;
+    let mut status = 0;
+    for &name in if paths.is_empty() { &[b"-" as &[u8]] } else { &paths[..] } {
+        let counts = match cx.open(name).and_then(|mut input| count(&mut input, wanted)) {
+            Ok(counts) => counts,
+            Err(error) => {
+                let is_dir = error == Error::Fs(vfs::Error::IsADirectory);
+                status = Err(error).about(name).or_else(|error| cx.report(error))?;
+                if !is_dir {
+                    continue;
+                }
+                Counts::default()
+            }
+        };
         (0..4).for_each(|column| total[column] += counts[column]);
         total[4] = total[4].max(counts[4]);
-        if each { print(cx, counts, Some(name).filter(|_| !paths.is_empty())) } else { Ok(()) }
-    })?;
+        if each {
+            print(cx, counts, Some(name).filter(|_| !paths.is_empty()))?;
+        }
+    }
     if sum {
         print(cx, total, each.then_some(b"total"))?;
     }

@@ -1,0 +1,9 @@
+//! The utilities, run by the shell.
+
+mod archive;
+mod binary;
+mod files;
+mod guards;
+mod support;
+mod system;
+mod text;
