@@ -3,15 +3,37 @@
 //! Each is a function over a [`strands_shell_kit::Context`], listed in its group's `UTILITIES`.
 
 mod archive;
+mod awk;
 mod binary;
+mod calculate;
+mod compare;
 mod files;
+mod find;
+mod heap;
+mod jq;
+mod merge_sort;
+mod replace;
+mod search;
+mod sed;
 mod system;
 mod text;
 
 use strands_shell_kit::Utility;
 
-const GROUPS: &[&[Utility]] =
-    &[archive::UTILITIES, binary::UTILITIES, files::UTILITIES, system::UTILITIES, text::UTILITIES];
+const GROUPS: &[&[Utility]] = &[
+    archive::UTILITIES,
+    awk::UTILITIES,
+    binary::UTILITIES,
+    calculate::UTILITIES,
+    compare::UTILITIES,
+    files::UTILITIES,
+    find::UTILITIES,
+    jq::UTILITIES,
+    search::UTILITIES,
+    sed::UTILITIES,
+    system::UTILITIES,
+    text::UTILITIES,
+];
 
 /// Every utility.
 pub fn utilities() -> impl Iterator<Item = &'static Utility> {
