@@ -121,9 +121,11 @@ impl Patcher<'_> {
         let rejects = options.value("r").map_or_else(|| [shown, b".rej"].concat(), Vec::from);
         let saves_rejects = patched.failures > 0 && !options.has("dry-run") && rejects != b"-";
         if patched.failures > 0 {
-            let saving = saves_rejects
-                .then(|| format!(" -- saving rejects to file {}", show(&rejects)))
-                .unwrap_or_default();
+            let saving = if saves_rejects {
+                format!(" -- saving rejects to file {}", show(&rejects))
+            } else {
+                String::new()
+            };
             writeln!(
                 self.messages,
                 "{} out of {} {}{saving}",
@@ -217,7 +219,7 @@ impl Patcher<'_> {
             offset = start as isize - hunk.starts[0] as isize;
             patched.is_inexact |= fuzz > 0 || offset != 0;
             if (fuzz > 0 || offset != 0 || self.options.has("verbose")) && !self.options.has("s") {
-                let fuzz = (fuzz > 0).then(|| format!(" with fuzz {fuzz}")).unwrap_or_default();
+                let fuzz = if fuzz > 0 { format!(" with fuzz {fuzz}") } else { String::new() };
                 let moved = (offset != 0)
                     .then(|| format!(" (offset {offset} line{})", if offset == 1 { "" } else { "s" }));
                 let line = start.saturating_add_signed(growth) + 1;

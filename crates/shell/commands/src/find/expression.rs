@@ -15,6 +15,8 @@ use crate::system::date;
 const MAX_NESTING: usize = 256;
 const LS: &[u8] = br"%9i %6k %M %3n %-8u %-8g %8s %Tb %Te %TH:%TM %p";
 
+type Test = Box<dyn Fn(&Metadata) -> bool>;
+
 pub(super) enum Expression<'a> {
     Constant(bool),
     Not(Box<Self>),
@@ -28,7 +30,7 @@ pub(super) enum Expression<'a> {
     Type(&'a [u8], bool),
     Empty,
     Access(Access),
-    Metadata(Box<dyn Fn(&Metadata) -> bool>),
+    Metadata(Test),
     /// With the index of a file, or else to standard output.
     Print(Vec<Directive>, Option<usize>),
     Execute {
@@ -215,7 +217,7 @@ impl<'a> Parser<'a, '_> {
         Ok(true)
     }
 
-    fn test(&mut self, name: &str) -> Result<Box<dyn Fn(&Metadata) -> bool>> {
+    fn test(&mut self, name: &str) -> Result<Test> {
         let time = |letter: u8| move |it: &Metadata| if letter == b'a' { it.accessed } else { it.modified };
         let reference =
             |cx: &Context, path: &[u8]| cx.fs.metadata(path).context(|| format!("'{}'", show(path)));

@@ -4,7 +4,7 @@ def error(message): message | error;
 def recurse(f): def r: ., (f | r); r;
 def recurse(f; cond): def r: ., (f | select(cond) | r); r;
 def recurse: ..;
-def repeat(f): def r: ., (f | r); r;
+def repeat(f): def r: f, r; r;
 def while(cond; update): def w: if cond then ., (update | w) else empty end; w;
 def until(cond; update): def u: if cond then . else update | u end; u;
 def range($end): range(0; $end; 1);
