@@ -10,7 +10,7 @@ use strands_core::text::error_chain;
 
 use crate::tls;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 /// A proxy cannot reach this machine's own servers.
 const NEVER_PROXIED: &str = "localhost,127.0.0.0/8,::1";
@@ -24,6 +24,7 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     env: Env,
+    trusts_all: bool,
     tls: OnceLock<rustls::ClientConfig>,
     client: OnceLock<Result<reqwest::Client, ClientError>>,
 }
@@ -41,7 +42,16 @@ pub enum ClientError {
 impl Client {
     /// A client that takes its proxies and extra certificate authorities from `env`.
     pub fn new(env: Env) -> Self {
-        Self(Arc::new(Shared { env, tls: OnceLock::new(), client: OnceLock::new() }))
+        Self::trusting(env, false)
+    }
+
+    /// A client that accepts any certificate, as `curl -k` does.
+    pub fn insecure(env: Env) -> Self {
+        Self::trusting(env, true)
+    }
+
+    fn trusting(env: Env, trusts_all: bool) -> Self {
+        Self(Arc::new(Shared { env, trusts_all, tls: OnceLock::new(), client: OnceLock::new() }))
     }
 
     /// The shared pool.
@@ -52,7 +62,7 @@ impl Client {
 
     /// The same settings, for a caller that needs a pool with its own resolver or redirect policy.
     pub fn builder(&self) -> Result<ClientBuilder, ClientError> {
-        let tls = self.0.tls.get_or_init(|| tls::config(self.0.env.clone()));
+        let tls = self.0.tls.get_or_init(|| tls::config(self.0.env.clone(), self.0.trusts_all));
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(tls.clone())
             .user_agent(concat!("strands-rs/", env!("CARGO_PKG_VERSION")))

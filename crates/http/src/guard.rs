@@ -7,6 +7,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -15,6 +16,7 @@ use reqwest::{Request, Response};
 use strands_core::lock;
 use url::{Host, Origin, Url};
 
+use crate::client::CONNECT_TIMEOUT;
 use crate::{Client, ClientError};
 
 /// Networks that are not on the public internet, with their prefix lengths.
@@ -44,6 +46,7 @@ pub struct Guard {
     client: Client,
     resolver: Arc<Resolver>,
     allowed: Vec<Origin>,
+    connect_timeout: Duration,
     /// The pool of the latest request, and the name and addresses that it is tied to.
     latest: Mutex<Option<(String, Vec<IpAddr>, reqwest::Client)>>,
 }
@@ -67,7 +70,13 @@ impl From<Client> for Guard {
     /// A guard with the client's TLS and proxy settings, and the system's resolver.
     fn from(client: Client) -> Self {
         let resolver = Arc::new(|host| system_lookup(host).boxed());
-        Self { client, resolver, allowed: Vec::new(), latest: Mutex::default() }
+        Self {
+            client,
+            resolver,
+            allowed: Vec::new(),
+            connect_timeout: CONNECT_TIMEOUT,
+            latest: Mutex::default(),
+        }
     }
 }
 
@@ -80,6 +89,11 @@ impl Guard {
         Self { resolver: Arc::new(move |host| resolve(host).boxed()), ..self }
     }
 
+    /// Bounds the time to connect, with the TLS handshake.
+    pub fn with_connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
+    }
+
     /// Exempts the scheme, host and port of `url`, whatever its address.
     pub fn allow(mut self, url: &Url) -> Self {
         self.allowed.push(url.origin());
@@ -88,6 +102,12 @@ impl Guard {
 
     /// Checks where a request would go, and sends it there.
     pub async fn send(&self, request: Request) -> Result<Response, GuardError> {
+        let exempt = self.allowed.contains(&request.url().origin());
+        self.send_exempt_if(exempt, request).await
+    }
+
+    /// As [`Guard::send`], for a caller with its own rules on which requests may go to any address.
+    pub async fn send_exempt_if(&self, exempt: bool, request: Request) -> Result<Response, GuardError> {
         let url = request.url();
         let host =
             url.host().filter(|_| matches!(url.scheme(), "http" | "https")).ok_or(GuardError::Scheme)?;
@@ -97,7 +117,7 @@ impl Guard {
             Host::Domain(name) => self.resolve(name).await?,
         };
         if let Some(&address) = addresses.iter().find(|&&address| !is_public(address))
-            && !self.allowed.contains(&url.origin())
+            && !exempt
         {
             return Err(GuardError::Private { address });
         }
@@ -126,7 +146,7 @@ impl Guard {
         // Port 0 stands for the port of the URL.
         let sockets: Vec<_> = addresses.iter().map(|&address| SocketAddr::new(address, 0)).collect();
         let builder = self.client.builder()?.redirect(Policy::none()).resolve_to_addrs(&host, &sockets);
-        let pool = builder.build().map_err(GuardError::Request)?;
+        let pool = builder.connect_timeout(self.connect_timeout).build().map_err(GuardError::Request)?;
         *latest = Some((host, addresses, pool.clone()));
         Ok(pool)
     }
@@ -160,5 +180,9 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
 }
 
 async fn system_lookup(host: String) -> io::Result<Vec<IpAddr>> {
+    // These names mean this machine (RFC 6761), though not every resolver knows it.
+    if host.trim_end_matches('.').ends_with(".localhost") {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
     Ok(tokio::net::lookup_host((host, 0)).await?.map(|socket| socket.ip()).collect())
 }

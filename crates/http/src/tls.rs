@@ -15,11 +15,16 @@ use strands_core::Env;
 /// Variables that name a PEM file of authorities to trust as well.
 const CA_FILES: [&str; 4] = ["SSL_CERT_FILE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"];
 
-pub(crate) fn config(env: Env) -> ClientConfig {
+pub(crate) fn config(env: Env, trusts_all: bool) -> ClientConfig {
     #[allow(deprecated, reason = "the provider with post-quantum key exchange needs cmake to build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier =
-        Verifier { env, provider: provider.clone(), bundled: OnceLock::new(), local: OnceLock::new() };
+    let verifier = Verifier {
+        env,
+        trusts_all,
+        provider: provider.clone(),
+        bundled: OnceLock::new(),
+        local: OnceLock::new(),
+    };
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
@@ -33,6 +38,7 @@ pub(crate) fn config(env: Env) -> ClientConfig {
 #[derive(Debug)]
 struct Verifier {
     env: Env,
+    trusts_all: bool,
     provider: Arc<CryptoProvider>,
     bundled: OnceLock<Arc<WebPkiServerVerifier>>,
     local: OnceLock<Result<rustls_platform_verifier::Verifier, Error>>,
@@ -76,6 +82,9 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if self.trusts_all {
+            return Ok(ServerCertVerified::assertion());
+        }
         match self.bundled().verify_server_cert(leaf, chain, name, ocsp, now) {
             Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
                 let local = self.local.get_or_init(|| self.load_local()).as_ref().map_err(Clone::clone)?;

@@ -12,7 +12,9 @@ use crate::{Canceller, Change, CommitError, Config, ConfigError, FileError, Outp
 
 /// The commands and files that every shell starts with, made once and shared.
 static STANDARD: LazyLock<(Arc<Programs>, vfs::Snapshot)> = LazyLock::new(|| {
-    let programs = Programs::new(strands_shell_commands::utilities(), strands_shell_commands::substitute_for);
+    let utilities =
+        strands_shell_commands::utilities().chain([&strands_shell_lua::LUA, &strands_shell_net::CURL]);
+    let programs = Programs::new(utilities, strands_shell_commands::substitute_for);
     let files = vfs::Snapshot::with_programs(programs.names());
     (programs.into(), files)
 });
