@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::fs::OFlags;
 
+use crate::arena::Arena;
 use crate::host::{HostDirectory, HostNode, Mount};
 use crate::tree::{Body, Id, Inode, Slot, Tree};
-use crate::{Error, Kind, Quota, Result, Vfs, path};
+use crate::{Error, Kind, Result, Vfs, path};
 
 /// Files read by one thread at a time. With a single batch, no thread is started.
 const BATCH: usize = 64;
@@ -120,16 +121,16 @@ impl Tree {
     /// Reads a whole bind into inodes that do not count against the quota.
     fn load(&mut self, mount: &Arc<Mount>) -> Result<Id> {
         let root = mount.node();
-        let id = self.insert(read(&root)?);
+        let id = self.insert(read(&root, &mut Arena::default())?);
         let mut wanted = Vec::new();
         if root.kind == Kind::Directory {
             self.load_directories(id, &root, &mut wanted)?;
         }
         let (batches, next) = (wanted.chunks(BATCH).collect::<Vec<_>>(), AtomicUsize::new(0));
         let work = || {
-            let mut inodes = Vec::new();
+            let (mut inodes, mut arena) = (Vec::new(), Arena::default());
             while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
-                read_batch(mount, batch, &mut inodes)?;
+                read_batch(mount, batch, &mut arena, &mut inodes)?;
             }
             Ok(inodes)
         };
@@ -163,7 +164,7 @@ impl Tree {
         let files = others.into_iter().filter(|child| child.kind != Kind::Other);
         wanted.extend(files.map(|HostNode { path, kind, .. }| Wanted { parent, path, kind }));
         for child in directories {
-            let id = self.insert(read(&child)?);
+            let id = self.insert(read(&child, &mut Arena::default())?);
             self.set_slot(parent, child.name(), Some(Slot::Inode(id)))?;
             self.load_directories(id, &child, wanted)?;
         }
@@ -174,13 +175,14 @@ impl Tree {
 fn read_batch<'a>(
     mount: &Arc<Mount>,
     batch: &'a [Wanted],
+    arena: &mut Arena,
     inodes: &mut Vec<(&'a Wanted, Inode)>,
 ) -> Result<()> {
     for siblings in batch.chunk_by(|a, b| a.parent == b.parent) {
         let above = &siblings[0].path[..siblings[0].path.len() - path::base_name(&siblings[0].path).len()];
         let directory: HostDirectory = mount.directory(above)?;
         for wanted in siblings {
-            match read(&directory.node(path::base_name(&wanted.path), wanted.kind)) {
+            match read(&directory.node(path::base_name(&wanted.path), wanted.kind), arena) {
                 Err(Error::NotFound) => {}
                 inode => inodes.push((wanted, inode?)),
             }
@@ -189,12 +191,14 @@ fn read_batch<'a>(
     Ok(())
 }
 
-fn read(node: &HostNode) -> Result<Inode> {
+fn read(node: &HostNode, arena: &mut Arena) -> Result<Inode> {
     let body = match node.kind {
         Kind::Directory => Body::directory(),
         Kind::Symlink => Body::Symlink(node.read_link()?.into()),
-        _ => match node.read(&Quota::default()) {
-            Ok((content, metadata)) => return Ok(Inode::like(&metadata, Body::File(content.into()))),
+        _ => match node.open(OFlags::RDONLY) {
+            Ok((file, metadata)) => {
+                return Ok(Inode::like(&metadata, Body::File(arena.read(file, metadata.size)?)));
+            }
             // It stays unreadable, rather than passing for an empty file.
             Err(Error::Denied) => return Ok(Inode::system(Body::File(Default::default()), 0)),
             Err(error) => return Err(error),

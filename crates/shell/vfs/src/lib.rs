@@ -18,6 +18,7 @@
 //! without following links. Links and `..` are resolved here, in the sandbox's namespace, so no path, link
 //! or race leads out of a bind.
 
+mod arena;
 mod bind;
 mod changes;
 mod error;

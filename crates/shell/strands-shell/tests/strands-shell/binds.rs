@@ -166,6 +166,19 @@ fn bound_files_do_not_use_up_the_quota() {
 }
 
 #[test]
+fn a_large_copy_keeps_each_file_apart() {
+    let host = host();
+    let content = |name: u8| vec![name; 1000 * usize::from(name)];
+    (0..200).for_each(|name| fs::write(host.path().join(format!("work/{name}")), content(name)).unwrap());
+    let shell = &mut shell(&host, Mode::Copy);
+    shell.run("for f in *5; do echo more >> $f; done");
+    for name in 0..200 {
+        let added: &[u8] = if name % 10 == 5 { b"more\n" } else { b"" };
+        assert!(shell.read_file(name.to_string()).unwrap() == [&content(name), added].concat(), "{name}");
+    }
+}
+
+#[test]
 fn a_commit_writes_what_the_diff_shows() {
     for mode in [Mode::Copy, Mode::Overlay] {
         let host = host();
