@@ -44,7 +44,7 @@ impl Interpreter {
                 text.extend_from_slice(plain);
                 continue;
             }
-            let start = text.len();
+            let (start, _held) = (text.len(), self.retain(text.len())?);
             text = self.append_text(text, std::slice::from_ref(part))?;
             match (plain_number(&text[start..]), holes.get_mut(index)) {
                 (Some(number), Some(hole)) => *hole = number,
@@ -68,7 +68,7 @@ impl Interpreter {
         if scope.recursion >= MAX_RECURSION {
             fail!("{}: expression recursion level exceeded (limit of {MAX_RECURSION})", show(text));
         }
-        self.check_parsable(text)?;
+        let _held = self.check_parsable(text)?;
         match parse_arithmetic(text.to_vec()) {
             Ok(parsed) => self.expression(&parsed, Scope { holes: &[], recursion: scope.recursion + 1 }),
             Err(error) => fail!("{}: {}", show(&text[..text.len().min(200)]), error.kind),

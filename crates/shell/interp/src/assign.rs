@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::mem::{replace, swap, take};
 
 use strands_shell_kit::text::{lower, map_chars, show, upper};
-use strands_shell_kit::{Error, Result, fail};
+use strands_shell_kit::{Error, Lease, Result, fail};
 use strands_shell_syntax as syntax;
 use strands_shell_syntax::{Arithmetic, Assignment, Element, Parameter, Subscript};
 
@@ -75,7 +75,7 @@ impl Interpreter {
 
     /// For `name` or `name[subscript]` given as text.
     pub(crate) fn locate_text(&mut self, text: &[u8]) -> Outcome<Location<'static>> {
-        let parsed = if is_name(text) { None } else { self.parse_reference(text)? };
+        let (parsed, _held) = if is_name(text) { (None, None) } else { self.parse_reference(text)? };
         let Location { name, key } = match &parsed {
             None if is_name(text) => self.locate(text, None)?,
             Some(Parameter { name, subscript: Some(Subscript::Index(index)), .. }) => {
@@ -86,9 +86,8 @@ impl Interpreter {
         Ok(Location { name: name.into_owned().into(), key })
     }
 
-    pub(crate) fn parse_reference(&self, text: &[u8]) -> Outcome<Option<Parameter>> {
-        self.check_parsable(text)?;
-        Ok(syntax::parse_reference(text))
+    pub(crate) fn parse_reference(&self, text: &[u8]) -> Outcome<(Option<Parameter>, Option<Lease>)> {
+        self.check_parsable(text).map(|held| (syntax::parse_reference(text), held))
     }
 
     /// A negative index counts from the end. It stays negative if that is out of range.
@@ -183,7 +182,8 @@ impl Interpreter {
                 if subscript.as_ref().is_some_and(|subscript| subscript.text.parts.is_empty()) {
                     fail!("{}[]: bad array subscript", show(name));
                 }
-                let location = self.locate(name, subscript.as_deref())?;
+                let location =
+                    self.retain(value.len()).and_then(|_held| self.locate(name, subscript.as_deref()))?;
                 self.store(location, value, *append)
             }
             syntax::Value::Array(_) if subscript.is_some() => {
@@ -214,6 +214,7 @@ impl Interpreter {
             if subscript.is_some() || associative {
                 let key =
                     subscript.as_ref().map(|subscript| self.expand_text(&subscript.text)).transpose()?;
+                let _held = self.retain(key.as_ref().map_or(0, Vec::len))?;
                 items.push(Item { key, append: *append, value: self.expand_text(value)? });
             } else {
                 let mut fields = Fields::split();
@@ -245,6 +246,9 @@ impl Interpreter {
         }
         variable.settle(&self.budget)?;
         let (mut next, paired) = (variable.value.end(), items.first().is_some_and(|item| item.key.is_none()));
+        // A key is evaluated, which may run anything.
+        let keyed = items.iter().any(|item| item.key.is_some());
+        let _held = self.retain(if keyed { items.iter().map(Item::size).sum() } else { 0 })?;
         let mut items = items.into_iter();
         while let Some(Item { key, append, mut value }) = items.next() {
             self.budget.check()?;
@@ -294,7 +298,7 @@ impl Interpreter {
     }
 
     pub(crate) fn check_referent(&self, name: &[u8], referent: &[u8]) -> Outcome<()> {
-        if !self.parse_reference(referent)?.is_some_and(|it| is_name(&it.name)) {
+        if !self.parse_reference(referent)?.0.is_some_and(|it| is_name(&it.name)) {
             fail!("`{}': invalid variable name for name reference", show(referent));
         }
         if name == referent && self.variables.function_level() == 0 {

@@ -163,7 +163,7 @@ impl Interpreter {
     fn run_case(&mut self, subject: &Word, arms: &[CaseArm]) -> Outcome {
         self.trace(|| [b"case ", &subject.source[..], b" in"].concat())?;
         let subject = self.expand_text(subject)?;
-        let _lease = (subject.len() > 4096).then(|| self.budget.reserve(subject.len())).transpose()?;
+        let _held = self.retain(subject.len())?;
         let (mut status, mut falling) = (0, false);
         for CaseArm { patterns, body, end } in arms {
             let (flags, mut matched) = (self.settings.glob_flags(Some(Setting::NoCaseMatch)), falling);

@@ -18,6 +18,7 @@ impl Interpreter {
         Ok(match condition {
             Condition::Unary(letter, word) => {
                 let operand = self.expand_text(word)?;
+                let _held = self.retain(operand.len())?;
                 i32::from(!self.test_unary(*letter as u8, &operand)?)
             }
             Condition::Binary(left, comparison, right) => self.run_comparison(left, *comparison, right)?,
@@ -45,6 +46,7 @@ impl Interpreter {
 
     fn run_comparison(&mut self, left: &Word, comparison: Comparison, right: &Word) -> Outcome {
         let (left, ignore_case) = (self.expand_text(left)?, self.is(Setting::NoCaseMatch));
+        let _held = self.retain(left.len())?;
         let holds = match comparison {
             Comparison::Matches | Comparison::Differs => {
                 self.matches(&left, right, glob::Flags { extglob: true, ignore_case })?
@@ -68,6 +70,7 @@ impl Interpreter {
             }
             _ => {
                 let right = self.expand_text(right)?;
+                let _held = self.retain(right.len())?;
                 let compared = self.compare(&left, comparison, &right, Self::evaluate_text);
                 return compared
                     .map(|holds| i32::from(!holds))

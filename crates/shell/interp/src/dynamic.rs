@@ -51,7 +51,7 @@ impl Interpreter {
         let epoch = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let readonly = |value| Some(Variable::of(value, Attributes::READONLY));
         let value = match name {
-            b"_" => Value::Scalar(self.last_argument.clone()),
+            b"_" => Value::Scalar(self.last_argument.to_vec()),
             b"BASH" | b"SHELL" => text("/bin/bash"),
             b"BASHOPTS" => return readonly(Value::Scalar(self.settings.names(SHOPT_OPTIONS))),
             b"BASHPID" => number(self.identity.pid.into()),

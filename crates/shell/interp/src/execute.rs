@@ -3,7 +3,7 @@
 use std::mem::replace;
 use std::time::Instant;
 
-use strands_shell_kit::{Bytes, Limit};
+use strands_shell_kit::{Bytes, Lease, Limit};
 use strands_shell_syntax::{
     Command, CommandKind, Connector, ErrorKind, Parser, Pipeline, Statement, TimeFormat,
 };
@@ -51,10 +51,18 @@ impl Interpreter {
         }
     }
 
-    /// For text that is parsed in the middle of an expansion, and so recursively.
-    pub(crate) fn check_parsable(&self, text: &[u8]) -> Outcome<()> {
+    /// For text that is parsed in the middle of an expansion, and so recursively. Keep the lease as long as
+    /// the tree.
+    pub(crate) fn check_parsable(&self, text: &[u8]) -> Outcome<Option<Lease>> {
         self.budget.check_stack()?;
-        Ok(self.budget.fits(text.len().saturating_mul(NODE_BYTES / 4))?)
+        self.retain(text.len().saturating_mul(NODE_BYTES / 4))
+    }
+
+    /// Charges for a value that is kept while more is expanded or run, since that may recurse. What is small
+    /// is bounded by the limit on depth.
+    #[inline]
+    pub(crate) fn retain(&self, bytes: usize) -> Outcome<Option<Lease>> {
+        Ok((bytes > 4096).then(|| self.budget.reserve(bytes)).transpose()?)
     }
 
     pub(crate) fn run_list(&mut self, list: &[Statement]) -> Outcome {

@@ -62,7 +62,7 @@ pub struct Interpreter {
     /// Of the last command substitution in the current command.
     substitution_status: Option<i32>,
     /// `$_`
-    last_argument: Vec<u8>,
+    last_argument: Bytes,
     line: u32,
     /// The functions and sourced files being run.
     frame: Option<Arc<simple::Frame>>,
@@ -201,7 +201,7 @@ impl Interpreter {
             status: 0,
             statuses: Vec::new(),
             substitution_status: None,
-            last_argument: Vec::new(),
+            last_argument: Bytes::new(),
             line: 0,
             frame: None,
             depth: 0,

@@ -72,7 +72,7 @@ impl Interpreter {
         }
         if fields.done.is_empty() {
             assignments.iter().try_for_each(|assignment| self.assign(assignment))?;
-            self.last_argument.clear();
+            self.last_argument = Bytes::new();
             return Ok(if self.redirect(&command.redirects)? {
                 self.substitution_status.unwrap_or(0)
             } else {
@@ -154,7 +154,7 @@ impl Interpreter {
         }
         if let Some((name, function)) = self.functions.get_key_value(&argv[0][..]) {
             let (name, body, source) = (name.clone(), function.body.clone(), function.source.clone());
-            let last = argv[argv.len() - 1].clone();
+            let last = self.share(argv[argv.len() - 1].clone())?;
             argv.remove(0);
             let outcome = self.call(name, &body, source, argv);
             self.last_argument = last;
@@ -166,8 +166,16 @@ impl Interpreter {
             self.descriptors.keep(mark);
         }
         let outcome = self.run_unshadowed(&argv, arrays);
-        self.last_argument = argv.pop().unwrap_or_default();
+        self.last_argument = self.share(argv.pop().unwrap_or_default())?;
         outcome
+    }
+
+    /// Bytes that subshells share, charged for if they are many.
+    fn share(&self, bytes: Vec<u8>) -> Outcome<Bytes> {
+        Ok(match self.retain(bytes.len())? {
+            Some(lease) => lease.attach(bytes),
+            None => bytes.into(),
+        })
     }
 
     fn call(&mut self, name: Bytes, body: &Command, source: Bytes, arguments: Vec<Vec<u8>>) -> Outcome {

@@ -301,7 +301,7 @@ fn set_attributes(
 
 /// The elements of a quoted `(…)`.
 fn parse_items(shell: &mut Interpreter, text: &[u8], associative: bool) -> Outcome<Vec<Item>> {
-    shell.check_parsable(text)?;
+    let _held = shell.check_parsable(text)?;
     if let Ok([statement]) = syntax::parse([b"_=", text].concat()).as_deref()
         && let [command] = &statement.first.commands[..]
         && let CommandKind::Simple { assignments, .. } = &command.kind

@@ -15,6 +15,7 @@ use super::Purpose;
 use super::parameter::{Selection, Strings, Subject};
 use crate::flow::Outcome;
 use crate::settings::Setting;
+use crate::variables::OVERHEAD;
 use crate::{Interpreter, quote};
 
 /// A pattern to search for. Most are plain text, which needs no matcher.
@@ -31,25 +32,31 @@ impl Interpreter {
     ) -> Outcome<Strings<'a>> {
         match operator {
             Operator::RemovePrefix { longest, pattern } => {
-                let needle = self.needle(pattern, None)?;
+                let needle = self.needle(pattern)?;
                 self.map(subject, |_, text| Ok(text[needle.prefix(text, *longest).unwrap_or(0)..].into()))
             }
             Operator::RemoveSuffix { longest, pattern } => {
-                let needle = self.needle(pattern, None)?;
+                let needle = self.needle(pattern)?;
                 self.map(subject, |shell, text| {
                     Ok(text[..shell.suffix(&needle, text, *longest)?.unwrap_or(text.len())].into())
                 })
             }
             Operator::Replace { anchor, pattern, replacement } => {
-                let needle = self.needle(pattern, Some(Setting::NoCaseMatch))?;
+                let pattern = self.expand_for(Purpose::Pattern, pattern)?;
+                let _held = self.retain(pattern.len())?;
                 let pieces = match self.is(Setting::PatSubReplacement) {
-                    true => around_ampersands(&self.expand_for(Purpose::Replacement, replacement)?),
+                    true => {
+                        let replacement = self.expand_for(Purpose::Replacement, replacement)?;
+                        self.budget.fits(OVERHEAD * memchr::memchr_iter(b'&', &replacement).count())?;
+                        around_ampersands(&replacement)
+                    }
                     false => vec![self.expand_text(replacement)?],
                 };
+                let needle = self.compile_needle(&pattern, Some(Setting::NoCaseMatch))?;
                 self.map(subject, |shell, text| shell.replace(text, &needle, *anchor, &pieces).map(Cow::from))
             }
             Operator::Case { case, all, pattern } => {
-                let needle = (!pattern.parts.is_empty()).then(|| self.needle(pattern, None)).transpose()?;
+                let needle = (!pattern.parts.is_empty()).then(|| self.needle(pattern)).transpose()?;
                 self.map(subject, |_, text| Ok(change_case(text, *case, *all, needle.as_ref()).into()))
             }
             Operator::Transform(letter) => self.transform_by_letter(subject, *letter),
@@ -75,7 +82,7 @@ impl Interpreter {
             }
             self.budget.fits(decoded.len())?;
         }
-        self.check_parsable(&decoded)?;
+        let _held = self.check_parsable(&decoded)?;
         match parse_text(decoded) {
             Ok(word) => self.expand_text(&word),
             Err(error) => fail!("{}", error.kind),
@@ -150,12 +157,16 @@ impl Interpreter {
         })
     }
 
-    fn needle(&mut self, word: &Word, ignore_case: Option<Setting>) -> Outcome<Needle> {
-        let (pattern, flags) =
-            (self.expand_for(Purpose::Pattern, word)?, self.settings.glob_flags(ignore_case));
-        match glob::has_wildcards(&pattern, flags.extglob) || (flags.ignore_case && !pattern.is_empty()) {
-            true => self.compile_glob(&pattern, flags).map(Needle::Glob),
-            false => Ok(Needle::Text(glob::unescape(&pattern))),
+    fn needle(&mut self, word: &Word) -> Outcome<Needle> {
+        let pattern = self.expand_for(Purpose::Pattern, word)?;
+        self.compile_needle(&pattern, None)
+    }
+
+    fn compile_needle(&self, pattern: &[u8], ignore_case: Option<Setting>) -> Outcome<Needle> {
+        let flags = self.settings.glob_flags(ignore_case);
+        match glob::has_wildcards(pattern, flags.extglob) || (flags.ignore_case && !pattern.is_empty()) {
+            true => self.compile_glob(pattern, flags).map(Needle::Glob),
+            false => Ok(Needle::Text(glob::unescape(pattern))),
         }
     }
 

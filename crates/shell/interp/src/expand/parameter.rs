@@ -74,7 +74,7 @@ impl Interpreter {
 
     /// `test -v`
     pub(crate) fn is_set(&mut self, reference: &[u8]) -> Outcome<bool> {
-        let Some(Parameter { name, subscript, .. }) = self.parse_reference(reference)? else {
+        let (Some(Parameter { name, subscript, .. }), _held) = self.parse_reference(reference)? else {
             return Ok(false);
         };
         Ok(match self.subject(&name, subscript.as_ref())?.strings() {
@@ -105,6 +105,11 @@ impl Interpreter {
             true => self.indirect_subject(parameter)?,
             false => self.subject(&parameter.name, parameter.subscript.as_ref())?,
         };
+        let _held = self.retain(match &subject.selection {
+            Selection::Special(Some(copy)) | Selection::One(Some(Key::Name(copy))) => copy.len(),
+            _ if *subject.name == *b"_" => self.last_argument.len(),
+            _ => 0,
+        })?;
         let strings = match &parameter.operator {
             Some(Operator::Fallback { kind, colon, word }) => {
                 return self.fall_back(subject, (*kind, *colon, word), quoting, fields);
@@ -165,7 +170,7 @@ impl Interpreter {
     }
 
     fn named_subject(&mut self, reference: &[u8]) -> Outcome<Subject<'static>> {
-        let Some(Parameter { name, subscript, .. }) = self.parse_reference(reference)? else {
+        let (Some(Parameter { name, subscript, .. }), _held) = self.parse_reference(reference)? else {
             fail!("{}: invalid variable name", show(reference));
         };
         let Subject { name, variable, selection } = self.subject(&name, subscript.as_ref())?;

@@ -71,6 +71,9 @@ fn endless_growth_ends_at_the_cap_on_memory() {
     check("printf -v x %100000s; echo \"${x// /$x}\"", "max_memory");
     check("printf -v x %1000000s; while :; do declare v$((i++))=\"$x\"; done", "max_memory");
     check("printf -v x %1000000s; f() { echo \"$x$(f)\"; }; f", "max_memory");
+    for use_of_x in ["[[ $x == $(f) ]]", ": \"$x\"; (f)", "a[$(f)]=$x", "y=${a/$x/$(f)}", "(($x + $(f)))"] {
+        check(&format!("printf -v x %1000000s; f() {{ {use_of_x}; }}; f"), "max_memory");
+    }
     check("printf %100000000s", "max_memory");
     check("yes | tr -d '\\n' | read x", "max_memory");
     check(&":;".repeat(1_000_000), "max_memory");
