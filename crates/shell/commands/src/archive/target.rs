@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use strands_shell_kit::text::show;
 use strands_shell_kit::vfs::{self, path};
-use strands_shell_kit::{About, Context, Lease, Result, Writer, fail};
+use strands_shell_kit::{About, Context, Error, Lease, Result, Writer, fail};
 
 use crate::files::place::create_with_mode;
 
@@ -74,8 +74,14 @@ impl Target {
         attributes: Attributes,
         content: &mut dyn Read,
     ) -> Result<()> {
-        let place = self.vacate(cx, name)?;
-        drain(content, &mut create_with_mode(cx, &place, attributes.mode).about(name)?).about(name)?;
+        let place = self.place(cx, name)?;
+        let out = match create_with_mode(cx, &place, attributes.mode) {
+            Err(Error::Fs(vfs::Error::Exists)) => {
+                create_with_mode(cx, &self.vacate(cx, name)?, attributes.mode)
+            }
+            out => out,
+        };
+        drain(content, &mut out.about(name)?).about(name)?;
         cx.fs.set_times(&place, None, attributes.modified).about(name)
     }
 

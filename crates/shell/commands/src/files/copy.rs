@@ -101,7 +101,9 @@ impl Copier<'_> {
                     made.push(outcome.as_ref().ok().copied());
                     outcome.map(drop).inspect_err(|_| walk.prune())
                 }
-                Step::Enter(visit) => self.copy_file(cx, &visit, &destination(&visit)),
+                Step::Enter(visit) => {
+                    self.copy_file(cx, &visit, &destination(&visit), made.last() == Some(&Some(true)))
+                }
                 Step::Leave(visit) => made.pop().flatten().map_or(Ok(()), |new| {
                     let (source, to) = (visit.node.metadata(cx.fs)?, destination(&visit));
                     if new && source.mode & 0o700 != 0o700 {
@@ -130,14 +132,20 @@ impl Copier<'_> {
         }
     }
 
-    fn copy_file(&mut self, cx: &mut Context, visit: &Visit, to: &[u8]) -> Result<()> {
+    fn copy_file(
+        &mut self,
+        cx: &mut Context,
+        visit: &Visit,
+        to: &[u8],
+        in_new_directory: bool,
+    ) -> Result<()> {
         let (options, from, source) = (self.options, visit.path, visit.node.metadata(cx.fs)?);
         let first_copy = self.linked.as_ref().and_then(|it| it.get(&(source.device, source.inode))).cloned();
         let links = source.is_symlink() || first_copy.is_some() || options.last_of(&["l", "s"]).is_some();
         // Opened first, so that a source that cannot be read does not cost the destination.
         let input = (!links).then(|| cx.open_node(visit.node)).transpose().context(|| unreadable(from))?;
         let (mut backup, mut exists) = (None, false);
-        if let Ok(name) = cx.fs.symlink_metadata(to) {
+        if !in_new_directory && let Ok(name) = cx.fs.symlink_metadata(to) {
             let old = if links { name } else { cx.fs.metadata(to).unwrap_or(name) };
             if old.is_same_file(&source)
                 || source.is_symlink() && cx.fs.metadata(from).is_ok_and(|it| it.is_same_file(&name))

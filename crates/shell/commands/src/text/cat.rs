@@ -3,7 +3,7 @@
 use strands_shell_kit::text::show;
 use strands_shell_kit::{Context, Options, Result, fail};
 
-use super::records::{pour, repeat};
+use super::records::{pour, repeat, span};
 
 const OPTIONS: &str = "A,show-all b,number-nonblank e E,show-ends n,number s,squeeze-blank t T,show-tabs u \
     v,show-nonprinting";
@@ -39,16 +39,20 @@ pub(crate) fn cat(cx: &mut Context) -> Result<i32> {
                 cx.out.write(line)?;
                 continue;
             }
-            for (at, &byte) in line.iter().enumerate() {
+            let mut rest = line;
+            loop {
+                let (plain, special) = rest.split_at(span(rest, |byte| matches!(byte, b' '..=b'~')));
+                cx.out.write(plain)?;
+                let Some((&byte, after)) = special.split_first() else { break };
                 let out = cx.out.buffer();
                 match byte {
                     b'\n' if ends => out.extend(b"$\n"),
                     b'\t' if tabs => out.extend(b"^I"),
-                    b'\r' if ends && line[at..] == *b"\r\n" => out.extend(b"^M"),
+                    b'\r' if ends && after == b"\n" => out.extend(b"^M"),
                     _ if controls && !matches!(byte, b'\n' | b'\t') => push_visible(out, byte),
                     _ => out.push(byte),
                 }
-                cx.out.settle()?;
+                rest = after;
             }
         }
         Ok(())

@@ -28,18 +28,24 @@ pub(crate) fn paste(cx: &mut Context) -> Result<i32> {
         columns.push(if path == b"-" { 0 } else { readers.len() });
         readers.extend((path != b"-").then(|| cx.open(path).about(path)).transpose()?);
     }
+    // An input that has ended is dropped, so that it is not asked again for every line.
+    let mut readers: Vec<_> = readers.into_iter().map(Some).collect();
+    readers[0].take_if(|_| !columns.contains(&0));
     loop {
-        let mut ended = true;
-        for &column in &columns {
-            ended = ended && readers[column].is_at_end()?;
+        for slot in &mut readers {
+            if slot.as_mut().map(Reader::is_at_end).transpose()? == Some(true) {
+                *slot = None;
+            }
         }
-        if ended {
+        if readers.iter().all(Option::is_none) {
             return Ok(0);
         }
         let before = std::iter::once(&b""[..]).chain(delimiters.iter().copied().cycle());
         for (&column, delimiter) in columns.iter().zip(before) {
             cx.out.write(delimiter)?;
-            cx.out.write(readers[column].record(terminator)?.unwrap_or_default())?;
+            if let Some(input) = &mut readers[column] {
+                cx.out.write(input.record(terminator)?.unwrap_or_default())?;
+            }
         }
         cx.out.byte(terminator)?;
     }

@@ -172,8 +172,11 @@ impl<'a> Converter<'a> {
         };
         let mut number = Vec::new();
         let zeros = if conversion.zero { conversion.width } else { 0 };
-        Conversion { letter: b'f', precision: Some(decimals), width: zeros, ..*conversion }
-            .float(&mut number, value);
+        let format = Conversion { precision: None, width: zeros, ..*conversion };
+        match decimals {
+            0 if value.abs() < 1e15 => format.integer(&mut number, value as i64),
+            _ => Conversion { letter: b'f', precision: Some(decimals), ..format }.float(&mut number, value),
+        }
         number.extend(power.checked_sub(1).map(|index| UNITS[index]));
         number.extend((power > 0 && self.to == b"iec-i").then_some(b'i'));
         number.extend(self.suffix);

@@ -68,3 +68,12 @@ fn zip_round_trips() {
         9,
     );
 }
+
+#[test]
+fn zgrep_searches_packed_and_plain_files() {
+    check(
+        "seq 12 | gzip > a.gz; echo 1 > b; zgrep -c 1 a.gz b; zgrep -n -m 1 -e 2 a.gz; zgrep x b",
+        "a.gz:4\nb:1\n2:2\n",
+        1,
+    );
+}

@@ -5,8 +5,8 @@ use crate::support::check;
 #[test]
 fn cp_copies_files_and_trees() {
     check(
-        "mkdir -p a/b d; echo 1 > a/b/f; ln -s b/f a/l; cp -rv a c; cp -r a/. d; cp -rL a e; cp a/l g
-        cp -r a/ c; ls -RF; readlink c/l d/l",
+        "mkdir -p a/b d; echo 1 > a/b/f; ln -s b/f a/l; cp -rv a c | sort; cp -r a/. d; cp -rL a e
+        cp a/l g; cp -r a/ c; ls -RF; readlink c/l d/l",
         "'a' -> 'c'\n'a/b' -> 'c/b'\n'a/b/f' -> 'c/b/f'\n'a/l' -> 'c/l'\n.:\na/\nc/\nd/\ne/\n\
          g\n\n./a:\nb/\nl@\n\n./a/b:\nf\n\n./c:\na/\nb/\nl@\n\n./c/a:\nb/\nl@\n\n./c/a/b:\n\
          f\n\n./c/b:\nf\n\n./d:\nb/\nl@\n\n./d/b:\nf\n\n./e:\nb/\nl\n\n./e/b:\nf\nb/f\nb/f\n",

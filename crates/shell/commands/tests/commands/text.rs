@@ -78,9 +78,9 @@ fn sort_orders_by_keys() {
         0,
     );
     check(
-        r"printf '%s\n' v1.10 v1.2 v1.2~rc1 a.tar.gz a1.tar.gz .x v1.02 v1.2a | sort -V | paste -sd' '
+        r"printf '%s\n' v1.10 v1.2 v1.2~rc1 a.tar.gz a1.tar.gz .x .1 v1.02 v1.2a | sort -V | paste -sd' '
         printf '%s\n' Mar jan x DEC | sort -M | paste -sd' '",
-        ".x a.tar.gz a1.tar.gz v1.2~rc1 v1.02 v1.2 v1.2a v1.10\nx jan Mar DEC\n",
+        ".x .1 a.tar.gz a1.tar.gz v1.2~rc1 v1.02 v1.2 v1.2a v1.10\nx jan Mar DEC\n",
         0,
     );
     check(

@@ -193,6 +193,7 @@ impl Key {
                 self.significant(key).for_each(|byte| hasher.write_u8(byte));
                 hasher.finish()
             }
+            Order::Version if !self.fold => version_rank(key),
             Order::Text | Order::Version => 0,
         }
     }
@@ -289,20 +290,59 @@ fn general_rank(key: &[u8]) -> u64 {
 
 /// The order of `sort -V` and `ls -v`: runs of digits count as numbers, and suffixes only break ties.
 pub(crate) fn compare_versions(a: &[u8], b: &[u8]) -> Ordering {
-    let class = |name: &[u8]| match name {
+    class(a).cmp(&class(b)).then_with(|| compare_runs(stem(a), stem(b))).then_with(|| compare_runs(a, b))
+}
+
+fn class(name: &[u8]) -> u8 {
+    match name {
         b"" => 0,
         b"." => 1,
         b".." => 2,
         [b'.', ..] => 3,
         _ => 4,
-    };
-    class(a).cmp(&class(b)).then_with(|| compare_runs(stem(a), stem(b))).then_with(|| compare_runs(a, b))
+    }
+}
+
+/// The first 64 bits of a code whose order is that of [`compare_versions`]: ten bits for a character or the
+/// end of a run of them, and for a number its length in bits and then its value.
+fn version_rank(name: &[u8]) -> u64 {
+    let (mut rest, mut code, mut used) = (stem(name), u128::from(class(name)), 3);
+    while used < 64 {
+        let is_text = rest.first().is_some_and(|byte| !byte.is_ascii_digit());
+        (code, used) = (code << 10 | (if is_text { weight(rest) } else { 0 } + 2) as u128, used + 10);
+        if is_text {
+            rest = &rest[1..];
+            continue;
+        }
+        let number;
+        (number, rest) = digits(rest);
+        // Numbers too long to tell apart end the code.
+        let value = if number.len() > 14 { None } else { Some(parse::<u64>(number).unwrap_or(0)) };
+        let length = value.map_or(48, |value| 64 - value.leading_zeros());
+        (code, used) =
+            ((code << 6 | u128::from(length)) << length | u128::from(value.unwrap_or(0)), used + 6 + length);
+    }
+    (code >> (used - 64)) as u64
+}
+
+fn weight(text: &[u8]) -> i32 {
+    match text.first() {
+        None => -1,
+        Some(b'~') => -2,
+        Some(b'0'..=b'9') => 0,
+        Some(&byte) => i32::from(byte) + if byte.is_ascii_alphabetic() { 0 } else { 256 },
+    }
+}
+
+/// The leading number without its zeros, and what follows.
+fn digits(text: &[u8]) -> (&[u8], &[u8]) {
+    let text = &text[span(text, |&byte| byte == b'0')..];
+    text.split_at(span(text, u8::is_ascii_digit))
 }
 
 /// Without suffixes such as `.tar.gz`.
 fn stem(mut name: &[u8]) -> &[u8] {
     while let Some(dot) = name.iter().rposition(|&it| !it.is_ascii_alphanumeric() && it != b'~')
-        && dot > 0
         && matches!(name[dot..], [b'.', first, ..] if !first.is_ascii_digit())
     {
         name = &name[..dot];
@@ -311,16 +351,6 @@ fn stem(mut name: &[u8]) -> &[u8] {
 }
 
 fn compare_runs(mut a: &[u8], mut b: &[u8]) -> Ordering {
-    let weight = |text: &[u8]| match text.first() {
-        None => -1,
-        Some(b'~') => -2,
-        Some(b'0'..=b'9') => 0,
-        Some(&byte) => i32::from(byte) + if byte.is_ascii_alphabetic() { 0 } else { 256 },
-    };
-    fn digits(text: &[u8]) -> (&[u8], &[u8]) {
-        let text = &text[span(text, |&byte| byte == b'0')..];
-        text.split_at(span(text, u8::is_ascii_digit))
-    }
     while !a.is_empty() || !b.is_empty() {
         while [a, b].iter().any(|text| text.first().is_some_and(|byte| !byte.is_ascii_digit())) {
             match weight(a).cmp(&weight(b)) {
