@@ -56,7 +56,9 @@ pub(crate) fn declare(
     }
     for_each(shell, "declare", (skipped..).zip(names), |shell, (position, text)| {
         if request.has(b'p') && request.makes_locals() {
-            let Some(variable) = shell.variable(text) else { fail!("{}: not found", show(text)) };
+            let level = shell.variables.function_level();
+            let variable = shell.variable(text).filter(|it| kind != Declaration::Local || it.level == level);
+            let Some(variable) = variable else { fail!("{}: not found", show(text)) };
             return shell.print_line(&[&quote::declaration(text, &variable)]).map(|()| 0);
         }
         let (operand, items) = (Operand::parse(text), arrays.next_if(|it| it.0 == position).map(|it| it.1));

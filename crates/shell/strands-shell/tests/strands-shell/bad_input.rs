@@ -4,14 +4,14 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-const LIMITS: &str =
-    "[limits]\nmax_memory = 32_000_000\nmax_output = 100_000\nmax_file_size = 4_000_000\nmax_inodes = 500\n";
+const LIMITS: &str = "[limits]\nmax_output = 100_000\nmax_file_size = 4_000_000\nmax_inodes = 500\n";
 
 /// The script must fail with a message that has `limit` in it, and leave a shell that works.
 #[track_caller]
 fn check(script: &str, limit: &str) {
     let directory = tempfile::tempdir().unwrap();
-    std::fs::write(directory.path().join("limits.toml"), LIMITS).unwrap();
+    let memory = if limit == "max_memory" { 6_000_000 } else { 32_000_000 };
+    std::fs::write(directory.path().join("limits.toml"), format!("{LIMITS}max_memory = {memory}")).unwrap();
     let timeout = if limit == "timeout" { 100 } else { 30_000 };
     let call = |arguments| json!({"id": 1, "method": "tools/call", "params": {"name": "shell", "arguments": arguments}});
     let input = format!(

@@ -41,6 +41,7 @@ fn arrays_keep_their_shape() {
 
 #[test]
 fn variables_have_dynamic_scope() {
+    check("g=1; f() { local l=2; local -p g l; }; f", "declare -- l=\"2\"\n", 1);
     check("x=g; f() { local x=l; g; echo $x; }; g() { x=m; declare -g x=G; }; f; echo $x", "m\nG\n", 0);
     check("f() { echo $x; x=2; }; x=0; x=1 f; echo $x", "1\n0\n", 0);
     check("f() { local -; set -f; echo $-; }; f | tr -dc f; echo $- | tr -dc f", "f", 0);
