@@ -223,13 +223,13 @@ impl Machine<'_, '_> {
         mut replacement: impl FnMut(Range<usize>, &mut Vec<u8>) -> Result<()>,
     ) -> Result<usize> {
         let (mut count, mut copied) = (0, 0);
-        let matches = regex.find_iter(text).skip(only.map_or(0, |it| it - 1));
-        for found in matches.take(if only.is_some() { 1 } else { usize::MAX }) {
-            let found = found?;
-            out.extend_from_slice(&text[copied..found.start]);
-            (count, copied) = (count + 1, found.end);
-            replacement(found, out)?;
-            self.meter.budget.check()?;
+        for (number, found) in (1..=only.unwrap_or(usize::MAX)).zip(regex.find_iter(text)) {
+            let found = self.meter.budget.check().and(found)?;
+            if only.is_none_or(|only| only == number) {
+                out.extend_from_slice(&text[copied..found.start]);
+                (count, copied) = (count + 1, found.end);
+                replacement(found, out)?;
+            }
         }
         if count > 0 {
             out.extend_from_slice(&text[copied..]);

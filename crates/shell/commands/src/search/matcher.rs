@@ -17,6 +17,8 @@ pub(super) enum Extent {
 
 pub(super) struct Matcher<'a> {
     pub(super) regex: Regex,
+    /// It matches the same lines, perhaps more quickly.
+    finder: Regex,
     strategy: Strategy<'a>,
 }
 
@@ -58,11 +60,12 @@ impl<'a> Matcher<'a> {
     ) -> Result<Self> {
         if syntax == Syntax::Fixed && extent == Extent::Line && !flags.ignore_case {
             let regex = Regex::new(b"(?s).+", Syntax::Perl, flags)?;
-            return Ok(Self { regex, strategy: Strategy::Set(patterns.collect()) });
+            return Ok(Self { finder: regex.clone(), regex, strategy: Strategy::Set(patterns.collect()) });
         }
         let mut parts = patterns.map(|it| translate(it, syntax, flags)).collect::<Result<Vec<_>>>()?;
         let mut pattern = if parts.len() == 1 { parts.swap_remove(0) } else { union(parts, syntax, flags)? };
-        let source = &pattern.source;
+        let plain = (pattern.perl && extent == Extent::Any).then(|| without_look_around(&pattern.source));
+        let source = plain.as_ref().unwrap_or(&pattern.source);
         let needs_line = [r"\A", r"\z", r"\Z", r"\K", "(?=", "(?!", "(?<", "(?-m"];
         let strategy = match pattern.perl {
             _ if !flags.multi_line || pattern.backtracks => Strategy::EachLine,
@@ -77,7 +80,10 @@ impl<'a> Matcher<'a> {
             };
             pattern.literal = None;
         }
-        Ok(Self { regex: Regex::from_translation(pattern, flags)?, strategy })
+        let plain = plain.map(|source| Translation { source, ..pattern.clone() });
+        let regex = Regex::from_translation(pattern, flags)?;
+        let finder = plain.map_or_else(|| Ok(regex.clone()), |it| Regex::from_translation(it, flags))?;
+        Ok(Self { regex, finder, strategy })
     }
 
     /// The first matching line at or after `at`, without its terminator. `text` lacks its last terminator.
@@ -89,15 +95,15 @@ impl<'a> Matcher<'a> {
         };
         while at <= text.len() {
             let (line, matches) = match &self.strategy {
-                Strategy::Block => return Ok(self.regex.locate(text, at)?.map(|offset| around(at, offset))),
+                Strategy::Block => return Ok(self.finder.locate(text, at)?.map(|offset| around(at, offset))),
                 Strategy::Verified => {
-                    let Some(found) = self.regex.find_at(text, at)? else { break };
+                    let Some(found) = self.finder.find_at(text, at)? else { break };
                     let line = around(at, found.start);
-                    (line.clone(), found.end <= line.end || self.regex.is_match(&text[line])?)
+                    (line.clone(), found.end <= line.end || self.finder.is_match(&text[line])?)
                 }
                 Strategy::EachLine => {
                     let line = at..line_end(at);
-                    (line.clone(), self.regex.is_match(&text[line])?)
+                    (line.clone(), self.finder.is_match(&text[line])?)
                 }
                 Strategy::Set(lines) => {
                     let line = at..line_end(at);
@@ -111,6 +117,24 @@ impl<'a> Matcher<'a> {
         }
         Ok(None)
     }
+}
+
+/// `\K`, and look-around at either end, change a match's extent but not whether there is one.
+fn without_look_around(source: &str) -> String {
+    if source.contains(r"\\") || source.contains(r"\Q") {
+        return source.to_owned();
+    }
+    let mut plain = source.replace(r"\K", "");
+    if plain.starts_with("(?<=") {
+        plain.replace_range(..4, "(?:");
+    }
+    if let Some((before, inside)) = plain.strip_suffix(')').and_then(|it| it.rsplit_once("(?="))
+        && !before.ends_with('\\')
+        && !inside.contains(['(', ')'])
+    {
+        plain = format!("{before}(?:{inside})");
+    }
+    plain
 }
 
 fn union(parts: Vec<Translation>, syntax: Syntax, flags: Flags) -> Result<Translation> {

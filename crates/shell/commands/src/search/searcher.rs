@@ -286,7 +286,10 @@ impl Scan<'_> {
             }
             Report::MatchCount => {
                 let line = lines.strip_suffix(&[self.settings.terminator]).unwrap_or(lines);
-                self.matches += self.matcher.regex.find_iter(line).count().max(1);
+                let mut matches = self.matcher.regex.find_iter(line);
+                let count =
+                    matches.try_fold(0, |count, found| found.and(self.budget.check()).map(|()| count + 1));
+                self.matches += count?.max(1);
             }
             _ => {}
         }
@@ -312,7 +315,7 @@ impl Scan<'_> {
         let (mut shown, mut copied, mut first) = (Vec::new(), 0, None);
         let mut captures = Captures::default();
         for found in self.matcher.regex.find_iter(text) {
-            let found = found?;
+            let found = self.budget.check().and(found)?;
             first.get_or_insert(found.start);
             if settings.per_match {
                 self.emit(place, Some(found.start), line, mark)?;

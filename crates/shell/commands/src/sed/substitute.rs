@@ -96,7 +96,7 @@ impl Substitution {
                 continue;
             }
             count += 1;
-            if count % 256 == 0 {
+            if count > 1 {
                 budget.check()?;
             }
             if count < self.occurrence {

@@ -60,6 +60,7 @@ fn what_is_past_a_fixed_limit_is_refused() {
     check("jq -n \"$(printf ' -%.0s' $(seq 5000))1\"", "", 3);
     check("echo '9^9^9; 1' | bc 2>&1", "bc: a number would have more than 300000 digits\n1\n", 0);
     check(r"printf 'a%.0s' $(seq 60) | grep -E '^(a*)*\1b'", "", 2);
+    check(r"printf 'a%.0s' $(seq 60) | rg --count-matches '^|(a*)*\1b'", "", 2);
 }
 
 #[test]

@@ -81,3 +81,12 @@ fn rg_formats_matches() {
     );
     check("echo Foo | rg -S foo; echo foo | rg -S Foo", "Foo\n", 1);
 }
+
+#[test]
+fn grep_looks_around() {
+    let input = r"printf 'a=1;\na=\n2;\nb=3\n'";
+    check(&format!(r"{input} | grep -noP 'a=\s*\K\d'"), "1:1\n", 0);
+    check(&format!(r"{input} | grep -noP '(?<==)\d(?=;)|^b'"), "1:1\n4:b\n", 0);
+    check(&format!(r"{input} | grep -noP '\d(?=;)'"), "1:1\n3:2\n", 0);
+    check(&format!(r"{input} | grep -cP '(?<!=)\d'"), "1\n", 0);
+}

@@ -23,6 +23,7 @@ fn queries_print_yaml_or_json() {
 #[test]
 fn a_change_keeps_the_rest_of_the_text() {
     on_file("yq f", FILE, 0);
+    check(r"printf 'a:\r\nb: 2' | yq '.a = 1 | .c = 3'", "a: 1\r\nb: 2\r\nc: 3\r\n", 0);
     on_file("N=new yq -i '.name = strenv(N)' f; cat f", &FILE.replace("app", "new"), 0);
     on_file("yq '.job.steps += [2]' f", &FILE.replace("k: 1\n", "k: 1\n    - 2\n"), 0);
     on_file("yq 'del(.job.steps[0]) | .x.y = 1' f", &(FILE.replace("    - a\n", "") + "x:\n  y: 1\n"), 0);

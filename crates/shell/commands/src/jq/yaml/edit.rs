@@ -46,7 +46,7 @@ pub(super) fn edit(document: &Document, value: &Value, meter: &Meter) -> Result<
         copied = copied.max(range.end);
     }
     text.extend_from_slice(source.get(copied..).unwrap_or_default());
-    text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
+    text.extend_from_slice(if text.ends_with(b"\n") { b"" } else { newline });
     // A change to what has an anchor reaches its aliases too, as it should.
     let has_anchors = document.text.contains(": &") || document.text.contains("- &");
     let is_right = match str::from_utf8(&text).map(|text| documents(text, meter)) {
