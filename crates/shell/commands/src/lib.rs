@@ -11,6 +11,7 @@ mod files;
 mod find;
 mod heap;
 mod jq;
+mod locale;
 mod merge_sort;
 mod replace;
 mod search;

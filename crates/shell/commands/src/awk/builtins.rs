@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use memchr::memmem;
 use strands_shell_kit::printf::{Conversion, Piece, pieces};
 use strands_shell_kit::regex::{Captures, Regex};
-use strands_shell_kit::text::{char_count, char_offset, first_char, lower, map_chars, parse, push_char};
+use strands_shell_kit::text::{lower, map_chars, parse, push_char};
 use strands_shell_kit::{Error, Result, fail};
 
 use super::machine::{Machine, Step};
@@ -14,32 +14,36 @@ use super::record::Splitter;
 use super::tree::{Builtin, Expression, Place, slot};
 use super::value::{Array, Key, Value, write_number};
 use crate::heap::Charge;
+use crate::locale::Locale;
 use crate::system::date;
 
 impl Machine<'_, '_> {
     /// The parser has checked how many arguments there are.
     #[inline(never)]
     pub(super) fn builtin(&mut self, builtin: Builtin, arguments: &[Expression]) -> Step<Value> {
+        let locale = self.program.locale;
         let value = match builtin {
             Builtin::Length => match &arguments[0] {
-                field @ Expression::Get(Place::Field(_)) => self.with_bytes(field, char_count)?.into(),
+                field @ Expression::Get(Place::Field(_)) => {
+                    self.with_bytes(field, |text| locale.count(text))?.into()
+                }
                 other => match self.argument(other)? {
                     Value::Array(array) => array.borrow().entries.len().into(),
-                    value => char_count(&self.to_text(value)).into(),
+                    value => locale.count(&self.to_text(value)).into(),
                 },
             },
             Builtin::Substr => {
                 let (text, start) = (self.text(&arguments[0])?, self.number(&arguments[1])?);
                 let length = arguments.get(2).map_or(Ok(f64::INFINITY), |it| self.number(it))?;
-                let rest = &text[char_offset(&text, (start - 1.0) as usize)..];
-                Value::String(rest[..char_offset(rest, length as usize)].into())
+                let rest = &text[locale.offset(&text, (start - 1.0) as usize)..];
+                Value::String(rest[..locale.offset(rest, length as usize)].into())
             }
             Builtin::Index => {
                 let (mut text, mut wanted) = (self.text(&arguments[0])?, self.text(&arguments[1])?);
                 if self.ignore_case {
                     (text, wanted) = (map_chars(&text, lower).into(), map_chars(&wanted, lower).into());
                 }
-                memmem::find(&text, &wanted).map_or(0, |at| char_count(&text[..at]) + 1).into()
+                memmem::find(&text, &wanted).map_or(0, |at| locale.count(&text[..at]) + 1).into()
             }
             Builtin::Split | Builtin::Patsplit => {
                 self.split(matches!(builtin, Builtin::Patsplit), arguments)?
@@ -55,7 +59,13 @@ impl Machine<'_, '_> {
             Builtin::Case(map) => {
                 let quick =
                     if map('a') == 'a' { <[u8]>::to_ascii_lowercase } else { <[u8]>::to_ascii_uppercase };
-                let mapped = |text: &[u8]| if text.is_ascii() { quick(text) } else { map_chars(text, map) };
+                let mapped = |text: &[u8]| {
+                    if locale == Locale::Bytes || text.is_ascii() {
+                        quick(text)
+                    } else {
+                        map_chars(text, map)
+                    }
+                };
                 Value::String(self.with_bytes(&arguments[0], mapped)?.into())
             }
             Builtin::Math(function) => Value::Number(function(self.number(&arguments[0])?)),
@@ -239,7 +249,9 @@ impl Machine<'_, '_> {
 
     fn find(&mut self, arguments: &[Expression]) -> Step<Value> {
         let (text, regex) = (self.text(&arguments[0])?, self.regex(&arguments[1])?);
-        let measure = |range: Range<usize>| (char_count(&text[..range.start]) + 1, char_count(&text[range]));
+        let locale = self.program.locale;
+        let measure =
+            |range: Range<usize>| (locale.count(&text[..range.start]) + 1, locale.count(&text[range]));
         let found = match self.cleared(arguments.get(2))? {
             None => regex.find_at(&text, 0)?,
             Some(array) => {
@@ -323,19 +335,22 @@ impl Machine<'_, '_> {
 
     fn convert(&self, conversion: Conversion, value: Value, out: &mut Vec<u8>) {
         let (plain, mut text) = (Conversion { precision: None, ..conversion }, Vec::new());
+        let locale = self.program.locale;
+        let write = if locale == Locale::Bytes { Conversion::bytes } else { Conversion::text };
         match conversion.letter {
-            b's' => conversion.text(out, &self.to_text(value)),
+            b's' => write(&conversion, out, &self.to_text(value)),
             b'c' => {
                 match value.as_numeric() {
+                    Some(code) if locale == Locale::Bytes => text.push(code as i64 as u8),
                     Some(code) => push_char(&mut text, char::from_u32(code as u32).unwrap_or_default()),
-                    None => text.extend_from_slice(&value.bytes()[..first_char(value.bytes()).1]),
+                    None => text.extend_from_slice(&value.bytes()[..locale.offset(value.bytes(), 1)]),
                 }
-                plain.text(out, &text);
+                write(&plain, out, &text);
             }
             letter => match value.number() {
                 number if !number.is_finite() => {
                     write_number(&mut text, number, b"");
-                    plain.text(out, &text);
+                    write(&plain, out, &text);
                 }
                 number if !b"diouxX".contains(&letter) => conversion.float(out, number),
                 number if number.abs() < 2_f64.powi(63) => conversion.integer(out, number as i64),

@@ -11,6 +11,7 @@ use super::record::{Record, Splitter};
 use super::tree::{Expression, Place, Program, Statement, slot};
 use super::value::{Array, Key, Value};
 use crate::heap::{Charge, Meter, Text};
+use crate::locale::Locale;
 
 pub(super) struct Machine<'a, 'cx> {
     pub(super) cx: &'a mut Context<'cx>,
@@ -391,6 +392,7 @@ impl Machine<'_, '_> {
 
     pub(super) fn splitter(&mut self, separator: &[u8]) -> Step<Splitter> {
         Ok(match *separator {
+            [] if self.program.locale == Locale::Bytes => Splitter::Content(self.compile(b".")?),
             [] => Splitter::Characters,
             [b' '] => Splitter::Blanks,
             [byte] => Splitter::Byte(byte),
@@ -402,8 +404,15 @@ impl Machine<'_, '_> {
         if let Some((regex, _)) = self.regexes.get(source) {
             return Ok(regex.clone());
         }
-        let regex =
-            Regex::new(source, Syntax::Awk, Flags { ignore_case: self.ignore_case, ..Flags::default() })?;
+        let regex = Regex::new(
+            source,
+            Syntax::Awk,
+            Flags {
+                ignore_case: self.ignore_case,
+                bytes: self.program.locale == Locale::Bytes,
+                ..Flags::default()
+            },
+        )?;
         if self.regexes.len() >= 1024 {
             self.regexes.clear();
         }

@@ -15,6 +15,8 @@ mod value;
 use strands_shell_kit::text::show;
 use strands_shell_kit::{About, Context, Options, Result, Utility, fail};
 
+use crate::locale::Locale;
+
 pub(crate) const UTILITIES: &[Utility] =
     &[Utility::new("awk", awk).failing_with(2), Utility::new("gawk", awk).failing_with(2)];
 
@@ -41,6 +43,7 @@ fn awk(cx: &mut Context) -> Result<i32> {
         }
         sources.push(options.operands.remove(0).to_vec());
     }
-    let program = parser::parse(&sources.join(&b'\n'), cx.budget).map_err(|error| error.with_status(1))?;
+    let program = parser::parse(&sources.join(&b'\n'), Locale::of(cx), cx.budget)
+        .map_err(|error| error.with_status(1))?;
     machine::run(cx, &program, &options)
 }

@@ -4,6 +4,7 @@ use strands_shell_kit::Lease;
 use strands_shell_kit::regex::Regex;
 
 use crate::heap::Text;
+use crate::locale::Locale;
 
 macro_rules! specials {
     ($($name:ident)*) => {
@@ -22,6 +23,7 @@ specials!(NF NR FNR FS OFS ORS RS RT SUBSEP RSTART RLENGTH CONVFMT OFMT FILENAME
     ENVIRON ARGC ARGV ARGIND PROCINFO);
 
 pub(super) struct Program {
+    pub(super) locale: Locale,
     pub(super) begin: Vec<Statement>,
     pub(super) begin_file: Vec<Statement>,
     pub(super) rules: Vec<Statement>,

@@ -8,6 +8,7 @@ use strands_shell_kit::{About, Context, Error, Follow, Options, Reader, Result, 
 
 use super::matcher::{Extent, Matcher, pattern_texts};
 use super::searcher::{Binary, Colors, Report, Searcher, Settings};
+use crate::locale::Locale;
 
 const OPTIONS: &str = "E,extended-regexp F,fixed-strings G,basic-regexp P,perl-regexp e,regexp= f,file= \
     i,y,ignore-case no-ignore-case w,word-regexp x,line-regexp z,null-data s,no-messages v,invert-match \
@@ -47,7 +48,12 @@ pub(super) fn grep(cx: &mut Context) -> Result<i32> {
         _ => Syntax::Basic,
     };
     let ignore_case = options.last_of(&["i", "no-ignore-case"]) == Some("i");
-    let flags = Flags { ignore_case, multi_line: !options.has("z"), escapes: false };
+    let flags = Flags {
+        ignore_case,
+        multi_line: !options.has("z"),
+        escapes: false,
+        bytes: Locale::of(cx) == Locale::Bytes,
+    };
     let extent = match (options.has("x"), options.has("w")) {
         (true, _) => Extent::Line,
         (_, true) => Extent::Word,

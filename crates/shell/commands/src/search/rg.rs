@@ -95,7 +95,7 @@ fn searcher<'a>(options: &Options<'a>, patterns: Vec<&'a [u8]>) -> Result<Search
         Some(_) => Extent::Line,
         None => Extent::Any,
     };
-    let flags = Flags { ignore_case, multi_line: !options.has("null-data"), escapes: false };
+    let flags = Flags { ignore_case, multi_line: !options.has("null-data"), ..Flags::default() };
     let syntax = if fixed { Syntax::Fixed } else { Syntax::Perl };
     let mut matcher = Matcher::new(patterns.iter().copied(), syntax, flags, extent)?;
     if across_lines && !fixed && options.has("multiline-dotall") {

@@ -6,6 +6,8 @@ mod substitute;
 
 use strands_shell_kit::{About, Context, Options, Result, Utility, fail};
 
+use crate::locale::Locale;
+
 pub(crate) const UTILITIES: &[Utility] = &[Utility::new("sed", sed)];
 
 const OPTIONS: &str = "n,quiet,silent e,expression= f,file= E,r,regexp-extended i,in-place? s,separate \
@@ -33,6 +35,6 @@ fn sed(cx: &mut Context) -> Result<i32> {
     }
     let text = parts.join(&b'\n');
     let quiet = options.has("n") || text == b"#n" || text.starts_with(b"#n\n");
-    let script = script::compile(&text, options.has("E"), options.has("sandbox"), cx.budget)?;
+    let script = script::compile(&text, options.has("E"), options.has("sandbox"), Locale::of(cx), cx.budget)?;
     run::run(cx, &script, &options, quiet)
 }

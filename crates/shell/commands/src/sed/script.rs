@@ -6,6 +6,7 @@ use strands_shell_kit::text::{chars, parse, show};
 use strands_shell_kit::{About, Budget, Lease, Result, fail};
 
 use super::substitute::{Substitution, escape, replacement};
+use crate::locale::Locale;
 
 pub(super) struct Script {
     pub(super) commands: Vec<Command>,
@@ -53,17 +54,24 @@ struct Parser<'a> {
     rest: &'a [u8],
     syntax: Syntax,
     sandbox: bool,
+    locale: Locale,
     script: Script,
     open: Vec<usize>,
     labels: Vec<(&'a [u8], usize)>,
     jumps: Vec<(&'a [u8], usize)>,
 }
 
-pub(super) fn compile(text: &[u8], extended: bool, sandbox: bool, budget: &Budget) -> Result<Script> {
+pub(super) fn compile(
+    text: &[u8],
+    extended: bool,
+    sandbox: bool,
+    locale: Locale,
+    budget: &Budget,
+) -> Result<Script> {
     let script = Script { commands: vec![], outputs: vec![], inputs: vec![], lease: budget.lease() };
     let syntax = if extended { Syntax::Extended } else { Syntax::Basic };
     let mut parser =
-        Parser { rest: text, syntax, sandbox, script, open: vec![], labels: vec![], jumps: vec![] };
+        Parser { rest: text, syntax, sandbox, locale, script, open: vec![], labels: vec![], jumps: vec![] };
     loop {
         budget.check()?;
         parser.take_while(|byte| byte.is_ascii_whitespace() || byte == b';');
@@ -186,7 +194,11 @@ impl<'a> Parser<'a> {
         if pattern.is_empty() {
             return Ok(None);
         }
-        let regex = Regex::new(pattern, self.syntax, Flags { ignore_case, multi_line, escapes: true })?;
+        let regex = Regex::new(
+            pattern,
+            self.syntax,
+            Flags { ignore_case, multi_line, escapes: true, bytes: self.locale == Locale::Bytes },
+        )?;
         self.script.lease.grow(regex.memory_usage())?;
         Ok(Some(regex))
     }

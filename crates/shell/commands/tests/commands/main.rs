@@ -9,6 +9,7 @@ mod files;
 mod find;
 mod guards;
 mod jq;
+mod locale;
 mod runaway;
 mod search;
 mod sed;

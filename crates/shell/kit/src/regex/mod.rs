@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use fancy_regex::BytesMode;
 use memchr::memmem::Finder;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input, MatchKind, meta};
@@ -45,6 +46,8 @@ pub struct Flags {
     pub multi_line: bool,
     /// `\n`, `\t`, `\x41` and their kin are characters, as in sed.
     pub escapes: bool,
+    /// Every byte is a character, and classes are ASCII's, as in the C locale.
+    pub bytes: bool,
 }
 
 /// A compiled pattern. Clones are cheap, and may be used on other threads.
@@ -257,7 +260,7 @@ impl Engine {
             }
             Some(Err(error)) if !pattern.perl || error == too_big() => Err(error),
             _ => fancy_regex::RegexOptionsBuilder::new()
-                .bytes_mode(fancy_regex::BytesMode::UnicodeBytes)
+                .bytes_mode(if flags.bytes { BytesMode::Ascii } else { BytesMode::UnicodeBytes })
                 .case_insensitive(flags.ignore_case)
                 .multi_line(flags.multi_line)
                 .dot_matches_new_line(!flags.multi_line && !pattern.perl)
@@ -296,8 +299,11 @@ impl Longest {
 }
 
 fn automaton(source: &str, flags: Flags, kind: MatchKind) -> Result<meta::Regex> {
-    let syntax =
-        syntax::Config::new().utf8(false).case_insensitive(flags.ignore_case).multi_line(flags.multi_line);
+    let syntax = syntax::Config::new()
+        .utf8(false)
+        .unicode(!flags.bytes)
+        .case_insensitive(flags.ignore_case)
+        .multi_line(flags.multi_line);
     // A full DFA is slower to build than most commands are to run.
     let config =
         meta::Config::new().match_kind(kind).utf8_empty(false).dfa(false).nfa_size_limit(Some(SIZE_LIMIT));

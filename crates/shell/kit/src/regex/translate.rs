@@ -200,12 +200,16 @@ impl Translator<'_> {
                 }
                 [b'[', b':', name @ ..] if let Some(end) = memmem::find(name, b":]") => {
                     has_newline |= matches!(&name[..end], b"space" | b"cntrl");
-                    members.push_str(named_class(&name[..end])?);
+                    let class = named_class(&name[..end])?;
+                    match self.flags.bytes {
+                        true => members.push_str(&format!("[:{}:]", show(&name[..end]))),
+                        false => members.push_str(class),
+                    }
                     self.rest = &name[end + 2..];
                 }
                 _ => {
                     let low = self.member()?;
-                    push_escaped(&mut members, low);
+                    self.push_member(&mut members, low);
                     if matches!(self.rest, [b'-', next, ..] if *next != b']') {
                         self.rest = &self.rest[1..];
                         let high = self.member()?;
@@ -214,11 +218,23 @@ impl Translator<'_> {
                         }
                         has_newline |= (low..=high).contains(&'\n');
                         members.push('-');
-                        push_escaped(&mut members, high);
+                        self.push_member(&mut members, high);
                     }
                 }
             }
         }
+    }
+
+    fn push_member(&self, members: &mut String, member: char) {
+        match self.flags.bytes && !member.is_ascii() {
+            true => members.push_str(&format!(r"\x{:02x}", u32::from(member))),
+            false => push_escaped(members, member),
+        }
+    }
+
+    /// The next character, if it is valid, and its length.
+    fn peek(&self) -> (Option<char>, usize) {
+        first_char(if self.flags.bytes { &self.rest[..self.rest.len().min(1)] } else { self.rest })
     }
 
     fn member(&mut self) -> Result<char> {
@@ -241,14 +257,14 @@ impl Translator<'_> {
             }
             _ => {}
         }
-        let (character, length) = first_char(self.rest);
+        let (character, length) = self.peek();
         let character = character.unwrap_or(self.rest[0].into());
         self.rest = &self.rest[length..];
         Ok(character)
     }
 
     fn next_character(&mut self) {
-        let (character, rest) = self.rest.split_at(first_char(self.rest).1);
+        let (character, rest) = self.rest.split_at(self.peek().1);
         self.rest = rest;
         self.character(character);
     }

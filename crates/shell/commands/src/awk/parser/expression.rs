@@ -6,6 +6,7 @@ use strands_shell_kit::regex::{Flags, Regex, Syntax};
 use super::Parser;
 use crate::awk::lexer::Token;
 use crate::awk::tree::{Builtin, Expression, Pattern, Place, Redirect, SPECIALS};
+use crate::locale::Locale;
 
 const ASSIGN: u8 = 0;
 const OR: u8 = 1;
@@ -149,8 +150,12 @@ impl Parser<'_> {
             Token::Number(number) => Expression::Number(number),
             Token::String(text) => Expression::String(text.into()),
             Token::Regex(source) => {
-                let regex =
-                    Regex::new(&source, Syntax::Awk, Flags::default()).map_err(|it| self.error(it))?;
+                let regex = Regex::new(
+                    &source,
+                    Syntax::Awk,
+                    Flags { bytes: self.program.locale == Locale::Bytes, ..Flags::default() },
+                )
+                .map_err(|it| self.error(it))?;
                 self.program.lease.grow(regex.memory_usage())?;
                 Expression::Regex(Pattern { regex, source: source.into() }.into())
             }

@@ -9,6 +9,7 @@ use strands_shell_kit::{Budget, Error, Result, fail};
 
 use super::lexer::{Token, at, tokens};
 use super::tree::{Builtin, Expression, Function, Place, Program, Redirect, SPECIALS, Statement, slot};
+use crate::locale::Locale;
 
 /// Bounds the depth of the tree, and so the stack that running and dropping it take.
 const MAX_NESTING: usize = 400;
@@ -30,8 +31,9 @@ struct Parser<'a> {
     loops: usize,
 }
 
-pub(super) fn parse(source: &[u8], budget: &Budget) -> Result<Program> {
+pub(super) fn parse(source: &[u8], locale: Locale, budget: &Budget) -> Result<Program> {
     let program = Program {
+        locale,
         begin: Vec::new(),
         begin_file: Vec::new(),
         rules: Vec::new(),
