@@ -3,6 +3,7 @@
 //!
 //! Both are clients of the session controller. Nothing but protocol is written to the output.
 
+mod choices;
 mod content;
 mod editor;
 mod fabric;

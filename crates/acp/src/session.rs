@@ -14,6 +14,7 @@ use strands_harness::{Command, Controller, SessionInfo, Setup, TurnReport, Updat
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::choices::Choices;
 use crate::content;
 use crate::offers::{self, Models};
 use crate::questions::Questions;
@@ -61,6 +62,7 @@ struct Session {
     models: Arc<Models>,
     controller: Controller,
     info: Box<SessionInfo>,
+    choices: Choices,
     transcript: Transcript,
     questions: Questions,
     /// The first is with the controller.
@@ -141,10 +143,24 @@ impl Launch {
         }
     }
 
-    async fn start(&self, setup: Box<Setup>) -> Result<(Box<Session>, Updates), Fault> {
+    async fn start(&self, mut setup: Box<Setup>) -> Result<(Box<Session>, Updates), Fault> {
         let (id, client) = (self.session_id.clone(), self.client.clone());
         let mut transcript = Transcript::new(client.clone(), id.clone(), setup.host.workspace.clone());
-        let (controller, mut updates) = Controller::start(*setup).await?;
+        let choices = Choices::restore(&mut setup, &id);
+        let (controller, mut updates) = match choices.with_model(&setup) {
+            None => Controller::start(*setup).await?,
+            Some(chosen) => match Controller::start(chosen).await {
+                Ok(started) => started,
+                // A session that cannot be opened could never be given another model.
+                Err(error) => {
+                    setup
+                        .options
+                        .warnings
+                        .push(format!("cannot go on with the session's own model: {}", error.message));
+                    Controller::start(*setup).await?
+                }
+            },
+        };
         // A client cannot place an update for a session that it has not heard of.
         let mut early = Vec::new();
         let info = loop {
@@ -171,8 +187,18 @@ impl Launch {
 
         let questions = Questions::new(client.clone(), id.clone(), controller.clone());
         let (models, queue) = (self.models.clone(), VecDeque::new());
-        let session =
-            Session { id, client, models, controller, info, transcript, questions, queue, closing: None };
+        let session = Session {
+            id,
+            client,
+            models,
+            controller,
+            info,
+            choices,
+            transcript,
+            questions,
+            queue,
+            closing: None,
+        };
         Ok((Box::new(session), updates))
     }
 }
@@ -336,6 +362,10 @@ impl Session {
 
     fn reconfigured(&mut self, info: Box<SessionInfo>) {
         let old = std::mem::replace(&mut self.info, without_tools(info));
+        if let Err(error) = self.choices.follow(&old, &self.info) {
+            let text = format!("this choice will be lost when the session closes: {error}");
+            self.transcript.show(&Event::Warning { text });
+        }
         let mode = |info: &SessionInfo| PermissionMode::name(info.setup.options.permission_mode);
         if mode(&old) != mode(&self.info) {
             self.client.update(

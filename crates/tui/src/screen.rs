@@ -55,7 +55,8 @@ impl Screen {
             Shown::Full(buffer) => *buffer = Buffer::default(),
             Shown::Inline { rows, cursor_row } => {
                 (*rows, *cursor_row) = (Vec::new(), 0);
-                terminal::write(b"\x1b[H\x1b[J")?;
+                // An erase from the very first cell would make tmux copy the screen into its scrollback.
+                terminal::write(b"\x1b[1;2H\x1b[J\r\x1b[K")?;
             }
         }
         Ok(())

@@ -206,7 +206,8 @@ fn tools_see_unsaved_buffers_but_nothing_that_the_sandbox_hides() {
         .filter(|message| message["method"].as_str().is_some_and(|it| it.starts_with("fs/")));
     let asked: Vec<_> = asked.map(|message| json!([message["method"], message["params"]["path"]])).collect();
     let path = world.workspace.join("a.txt");
-    assert_eq!(asked, [json!(["fs/read_text_file", path]), json!(["fs/write_text_file", path])]);
+    assert_eq!(asked.last(), Some(&json!(["fs/write_text_file", path])));
+    assert!(asked.iter().all(|request| request[1] == json!(path)));
 }
 
 #[test]
@@ -348,4 +349,74 @@ fn a_clients_remote_mcp_server_gets_its_headers_as_they_are() {
         .take();
     client.prompt(&id, "go");
     assert_eq!(results(&model), ["${HOME}"]);
+}
+
+/// An editor that keeps the buffer of each file in `../NAME.buffer`.
+fn editor(request: &Value) -> Option<Value> {
+    let path = std::path::Path::new(request["params"]["path"].as_str()?);
+    let buffer = path.with_file_name(format!("../{}.buffer", path.file_name()?.display()));
+    if let Some(content) = request["params"]["content"].as_str() {
+        fs::write(&buffer, content).expect("a writable file");
+    }
+    Some(json!({"content": fs::read_to_string(buffer).ok()}))
+}
+
+#[test]
+fn a_rewind_brings_back_unsaved_text_and_overwrites_none() {
+    let edit = |path: &str, old: &str| call("edit", json!({"path": path, "old_str": old, "new_str": "new"}));
+    let model =
+        Server::scripted([edit("a", "unsaved"), edit("b", "unsaved"), edit("c", "absent"), say("ok")]);
+    let world = World::new();
+    for name in ["a", "b", "c"] {
+        world.write(name, "saved");
+        world.write(format!("../{name}.buffer"), "unsaved");
+    }
+    let texts = || ["a", "../a.buffer", "b", "../b.buffer"].map(|path| world.read(path));
+    let mut client = connect(
+        &world,
+        &model,
+        &[],
+        json!({"fs": {"readTextFile": true, "writeTextFile": true}, "session": {"notices": {}}}),
+    );
+    client.answer = editor;
+    let id = client.open(&world.workspace);
+    client.prompt(&id, "go");
+    assert_eq!(texts(), ["new"; 4]);
+    assert_eq!(world.read("c"), "saved");
+    client.prompt(&id, "/rewind last");
+    assert_eq!(texts(), ["unsaved"; 4]);
+    client.prompt(&id, "/rewind undo");
+    assert_eq!(texts(), ["new"; 4]);
+
+    world.write("../b.buffer", "typed later");
+    assert_eq!(client.prompt(&id, "/rewind last"), -32602);
+    client.prompt(&id, "/rewind last --force");
+    assert_eq!(texts(), ["unsaved"; 4]);
+    client.prompt(&id, "/rewind undo");
+    assert_eq!(texts(), ["new", "new", "typed later", "typed later"]);
+
+    client.call("session/set_mode", json!({"sessionId": id, "modeId": "plan"}));
+    client.prompt(&id, "/rewind last --force");
+    assert!(json!(client.updates("notice")).to_string().contains("reload `a` in the editor"));
+}
+
+#[test]
+fn a_loaded_session_keeps_its_model_and_is_never_looser() {
+    let (world, model) = (World::new(), Server::new(|_| say("ok")));
+    let (mut client, id) = session(&world, &model, &[]);
+    client.prompt(&id, "hi");
+    client.call(
+        "session/set_config_option",
+        json!({"sessionId": id, "configId": "model", "value": "litellm/other"}),
+    );
+    for (chosen, flag, loaded) in
+        [("default", "auto", "default"), ("bypassPermissions", "auto", "auto"), ("default", "plan", "plan")]
+    {
+        client.call("session/set_mode", json!({"sessionId": id, "modeId": chosen}));
+        client.call("session/close", json!({"sessionId": id}));
+        client = connect(&world, &model, &["--permission-mode", flag], json!({}));
+        let result = client.call("session/load", json!({"sessionId": id, "cwd": world.workspace}));
+        let current = [&result["modes"]["currentModeId"], &result["configOptions"][1]["currentValue"]];
+        assert_eq!(current, [loaded, "litellm/other"]);
+    }
 }

@@ -205,3 +205,15 @@ fn native_scrollback_keeps_each_line_once_and_after_the_exit() {
     assert_eq!(paragraphs, (1..=30).map(|number| format!("{number}.")).collect::<Vec<_>>());
     assert_eq!(lines.iter().filter(|line| line.contains("shell echo out")).count(), 1);
 }
+
+#[test]
+fn native_scrollback_is_redrawn_without_an_erase_that_tmux_would_save() {
+    let stage = Stage::new([say("Hello.")]);
+    stage.settings(json!({"nativeScrollback": true}));
+    let mut chat = stage.open(&["Go"]);
+    chat.expect("15 tokens").expect("\x1b[?2026l").resize(50, 24);
+    chat.press("x").shows("│ ❯ x");
+    assert_eq!(chat.output().matches("15 tokens").count(), 1);
+    chat.press("\x0c").expect("15 tokens");
+    assert!(["\x1b[H\x1b[J", "\x1b[2J"].iter().all(|erase| !chat.output().contains(erase)));
+}

@@ -6,6 +6,9 @@ use crate::chat_support::{DELETE, DOWN, ESC, LISTENING, READY, Stage, UP};
 use crate::mcp::server;
 use crate::support::{call, results, say, shell, wait_until};
 
+/// In the edge of a question that leaves letters to the draft.
+const DRAFTING: &str = "in the draft";
+
 #[test]
 fn a_command_runs_once_allowed_and_not_once_denied() {
     let replies = ["a", "b", "c", "d", "e"].map(|name| shell(&format!("touch {name}")));
@@ -28,11 +31,13 @@ fn always_is_saved_and_stop_asking_is_not() {
     let stage = Stage::new([shell("touch a"), shell("touch a"), write("b"), write("c"), say("Done.")]);
     let mut chat = stage.open(&["Go"]);
     chat.shows(LISTENING)
-        .press("1")
+        .enter("1")
         .shows("Create this file?")
         .shows(LISTENING)
-        .press("a")
+        .enter("a")
         .shows("Done.")
+        .shows("From now on, shell(touch a) is allowed")
+        .shows("Asking is off")
         .shows("not asking");
     assert_eq!(stage.saved()["permissions"].as_object().unwrap().keys().collect::<Vec<_>>(), ["allow"]);
     let rule = stage.saved()["permissions"]["allow"][0].as_str().unwrap().to_owned();
@@ -69,7 +74,7 @@ fn typing_that_a_question_interrupts_does_not_answer_it() {
     drop(release);
     // `z` answers nothing, so a slow machine cannot turn this into an answer.
     wait_until("the question appears", || chat.press("z\x7f").text().contains("Run this command?"));
-    chat.press("z\x7fyay 1").shows("❯ say yay 1").shows(LISTENING).press("\r").shows("queued: say yay 1");
+    chat.press("z\x7fyay 1").shows("❯ say yay 1").shows(DRAFTING).press("\r").shows("queued: say yay 1");
     assert!(!stage.world.workspace.join("a").exists());
 }
 
@@ -79,7 +84,7 @@ fn the_whole_real_command_must_be_seen_before_it_can_be_allowed() {
     let stage = Stage { size: (40, 10), ..Stage::new([shell(&command), say("Done.")]) };
     let mut chat = stage.open(&["Go"]);
     chat.shows(LISTENING).matches("approve-small").shows(r"echo safe\u{1b}[2K\r");
-    chat.press("yy").shows("touch hidden");
+    chat.press("yyy").shows("touch hidden");
     assert_eq!(stage.model.requests().len(), 1);
     chat.press("y").shows("Done.");
 }
@@ -108,6 +113,8 @@ fn a_projects_files_do_nothing_until_they_are_trusted() {
         .launch(&[], |command| command)
         .shows(LISTENING)
         .press("y")
+        .shows("enter confirms")
+        .press("\r")
         .shows(READY)
         .enter("/mcp")
         .shows("local_t");
@@ -134,4 +141,19 @@ fn a_servers_form_is_filled_in() {
         .enter("3");
     wait_until("the server has its answer", || stage.world.workspace.join("answer").exists());
     assert!(stage.world.read("answer").contains(r#""content":{"count":3}"#));
+}
+
+#[test]
+fn words_typed_at_a_question_go_to_the_draft_whole() {
+    let stage = Stage::new([shell("touch a"), say("Done.")]);
+    let mut chat = stage.open(&["Go"]);
+    chat.shows(LISTENING).press("ple").shows(DRAFTING).press("ase wait").shows("❯ please wait");
+    chat.shows(DRAFTING).press("y").shows("❯ please waity");
+    for (first, rest) in [("1", "st"), ("a", "ny")] {
+        chat.press("\x15").shows(LISTENING).press(first).shows(&format!("▸ {first}")).press(rest);
+        chat.shows(&format!("❯ {first}{rest}"));
+    }
+    assert_eq!((stage.model.requests().len(), stage.saved().get("permissions")), (1, None));
+    chat.shows(DRAFTING).enter(DOWN).shows("Done.").shows("❯ any").shows("asks first");
+    assert!(stage.world.workspace.join("a").exists());
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use strands_testkit::{Response, Server};
 use vt100::Color;
 
-use crate::chat_support::{DELETE, DOWN, ESC, READY, Stage, UP, waiting_command};
+use crate::chat_support::{DELETE, DOWN, ESC, READY, Stage, UP, stalling, waiting_command};
 use crate::support::{call, say, wait_until};
 
 #[test]
@@ -14,8 +14,8 @@ fn commands_and_their_arguments_are_completed() {
     chat.press("/c").matches("completion").press("ac\t").shows("/cache [on|off]").shows("▸ on");
     chat.press(DOWN).press("\r").shows("❯ /cache off").press("\r").shows("Caching      off");
     chat.enter("/renam").shows("/rename <name>").enter("Ada").shows("now called Ada");
-    chat.enter("/nonsense").shows("there is no command /nonsense");
-    assert_eq!(chat.enter("/q").status(), Some(0));
+    chat.enter("/nonsense").shows("there is no command /nonsense").shows("│ ❯ /nonsense");
+    assert_eq!(chat.enter("\x15/q").status(), Some(0));
 }
 
 #[test]
@@ -34,6 +34,9 @@ fn each_command_answers() {
         ("/plan", "· plan"),
         ("/todos", "The todo list is empty."),
         ("/diff", "changed no file"),
+        ("/rewind 99", "/rewind lists the turns"),
+        ("/settings frogTheme bogus", "there is no theme \"bogus\""),
+        ("/settings frogTheme Classic", "Saved frogTheme: \"green\""),
         ("/skills", "There is no skill."),
         ("/session clear", "Deleted session"),
     ] {
@@ -203,4 +206,30 @@ fn themes_are_previewed_applied_and_made() {
     assert_eq!(stage.saved()["settings"]["customTheme"], json!({"dark": {"background": "#102030"}}));
     paper_becomes(chat.enter("\x15reset"), Color::Rgb(0x14, 0x17, 0x1A));
     paper_becomes(chat.enter("\x15variant"), Color::Rgb(0xFF, 0xFF, 0xFF));
+}
+
+#[test]
+fn a_rewound_prompt_is_recalled_whole_if_there_is_a_draft() {
+    let stage = Stage::new([say("One."), say("Two."), say("Three.")]);
+    let long = "word ".repeat(60) + "end";
+    let mut chat = stage.open(&[]);
+    chat.enter(&long).shows("One.").enter("second").shows("Two.").shows(READY);
+    chat.press("draft").press(ESC).press(ESC).shows("1. word").enter(DOWN);
+    chat.shows("Up recalls").shows("│ ❯ draft").enter(UP).shows("Three.");
+    stage.was_asked(3, &long);
+}
+
+#[test]
+fn leaving_takes_a_second_press_while_a_task_or_another_agent_works() {
+    let background = call("shell", json!({"command": waiting_command(), "_background_execution": true}));
+    let stage = Stage::new([background, say("Started.")]);
+    let mut chat = stage.open_freely();
+    chat.enter("Go").shows("Started.").shows(READY).press("\x03").shows("exit and stop 1 background task");
+    assert_eq!(chat.press("x\x7f\x03\x03").status(), Some(130));
+
+    let stage = Stage::new([stalling("In the fork")]);
+    let mut chat = stage.open(&[]);
+    chat.enter("/fork Explore").shows("In the fork").enter("/agents").shows("╭─ Agents").enter(UP);
+    chat.hides("In the fork").press("\x04").shows("exit and stop agent ");
+    assert_eq!(chat.press("x\x7f\x04\x04").status(), Some(0));
 }

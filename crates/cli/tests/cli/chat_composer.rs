@@ -1,6 +1,6 @@
 //! Writing in the full-screen chat.
 
-use crate::chat_support::{DOWN, READY, Stage, UP, stalling, waiting_command};
+use crate::chat_support::{DOWN, ESC, READY, Stage, UP, stalling, waiting_command};
 use crate::support::{say, shell};
 
 #[test]
@@ -138,4 +138,24 @@ fn a_bang_runs_a_command_without_the_model() {
         .shows("Interrupted.")
         .shows(READY);
     assert!(stage.model.requests().is_empty());
+}
+
+#[test]
+fn a_double_escape_stops_one_turn() {
+    let stage = Stage::new([stalling("First half"), stalling("Second half")]);
+    let mut chat = stage.open(&["Go"]);
+    chat.shows("First half").enter("next").shows("queued: next").press(ESC);
+    std::thread::sleep(std::time::Duration::from_millis(150));
+    chat.press(ESC).shows("Second half").enter("later").shows("queued: later").shows("Writing");
+    assert_eq!(chat.text().matches("Interrupted.").count(), 1);
+}
+
+#[test]
+fn a_mistyped_command_stays_and_a_long_draft_is_recalled() {
+    let stage = Stage::new([say("Ok.")]);
+    let text = "0123456789\n".repeat(3_000);
+    let mut chat = stage.open(&[]);
+    chat.press("/reviw ").paste(&text).press("\r").shows("no command /reviw").shows("│ ❯ /reviw [Paste 1");
+    chat.press("\x01see \x03").shows("Ask anything").press(UP).shows("│ ❯ [Paste 2").press("\r").shows("Ok.");
+    assert!(stage.prompts(1)[0].starts_with(&format!("see /reviw {}", text.trim_end())));
 }

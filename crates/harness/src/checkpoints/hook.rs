@@ -8,8 +8,8 @@ use strands_core::hook::{
 };
 use strands_core::{Access, AgentBuilder, Block, Hook, Sandbox, StopReason, ToolContext, async_trait, lock};
 
-use super::Tracker;
 use super::tracker::Busy;
+use super::{Buffers, Tracker};
 use crate::SandboxMode;
 use crate::background::{self, Tasks};
 use crate::services::Services;
@@ -55,6 +55,17 @@ impl Hook for Checkpointing {
             Access::WriteFile(path) => self.services.sandbox.resolve(&path).ok(),
             Access::Command { .. } | Access::External => None,
         };
+        if let Some((buffers, path)) = Buffers::of(&self.services).zip(file.as_ref())
+            && path.starts_with(&setup.host.workspace)
+            && let Some(text) = buffers.unsaved(path).await
+            // A call that is going to fail must leave the file alone.
+            && event.tool.preview(cx, &event.call.input).await.is_some()
+            && let Err(error) = self.tracker.between_checkpoints(buffers.save(path, text)).await
+        {
+            self.services
+                .link
+                .warn(format!("a rewind will lose the unsaved text of `{}`: {error}", path.display()));
+        }
         let busy = self.tracker.before_write(setup, file).await;
         lock(&self.calls).insert(cx.tool_use_id.clone(), busy);
         Ok(())

@@ -3,10 +3,12 @@
 //! The first snapshot is taken just before the first call that may write, so a turn that only reads costs
 //! nothing. Its id is in the journal before that call runs, which lets a killed turn be rewound too.
 
+mod buffers;
 mod hook;
 mod timeline;
 mod tracker;
 
+pub(crate) use buffers::Buffers;
 pub(crate) use hook::Checkpointing;
 use serde::{Deserialize, Serialize};
 use strands_core::text::error_chain;

@@ -1,5 +1,6 @@
 //! A session's turns with their changes: listing them, comparing them, and taking them back.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use crate::session::{History, Point, Session, Turn};
 use crate::{Error, Result, Setup};
 
 const HALF_DONE: &str = "the rewind is half done; --undo takes it back";
+const LIST_FLAG: &str = "--list shows the turns";
 const MAX_DIFF_BYTES: u64 = 1 << 20;
 /// After this long on one file, the diff stays correct but stops being minimal.
 const DIFF_PATIENCE: Duration = Duration::from_millis(200);
@@ -88,6 +90,9 @@ struct Saved {
     outside: Vec<String>,
 }
 
+/// Where a rewind goes, the first turn that it takes back, and the checkpoints on the way.
+type Destination = (Point, Option<(usize, String)>, Saved);
+
 impl Timeline {
     /// The timeline of the session that `setup` names, or else of the workspace's latest one.
     pub fn open(setup: &Setup) -> Result<Self> {
@@ -114,6 +119,11 @@ impl Timeline {
     /// Whether a rewind that failed with `error` took the conversation back all the same.
     pub(crate) fn is_half_done(error: &Error) -> bool {
         error.hint.as_deref() == Some(HALF_DONE)
+    }
+
+    /// `error` with advice for someone who types slash commands.
+    pub(crate) fn for_chat(error: Error) -> Error {
+        if error.hint.as_deref() == Some(LIST_FLAG) { error.hint("/rewind lists the turns") } else { error }
     }
 
     /// The session's id.
@@ -150,11 +160,14 @@ impl Timeline {
         Ok(files.into_iter().map(|file| FileDiff { patch: self.patch(&file), path: file.path }).collect())
     }
 
-    /// Restores files and conversation. Without `force`, it changes nothing if it would overwrite a later
-    /// edit or if a checkpoint is missing.
-    pub fn rewind(&self, target: Target, force: bool) -> Result<Rewound> {
+    /// The files that a rewind may touch, relative to the workspace.
+    pub(crate) fn files(&self, target: Target) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.changed(&self.locate(target)?.2.ids)?.into_iter().flatten().flatten().collect())
+    }
+
+    fn locate(&self, target: Target) -> Result<Destination> {
         let history = self.history()?;
-        let (point, turn, saved) = if target == Target::Undo {
+        Ok(if target == Target::Undo {
             let rewind = history.rewind.ok_or_else(|| {
                 Error::new("there is no rewind to undo")
                     .hint("a rewind can be undone until the next turn starts")
@@ -169,7 +182,13 @@ impl Timeline {
             let first = index_of(number, &history.turns)?;
             let Turn { before, prompt, .. } = &history.turns[first];
             (*before, Some((number, prompt.clone())), self.saved(&history.turns, first)?)
-        };
+        })
+    }
+
+    /// Restores files and conversation. Without `force`, it changes nothing if it would overwrite a later
+    /// edit or if a checkpoint is missing.
+    pub fn rewind(&self, target: Target, force: bool) -> Result<Rewound> {
+        let (point, turn, saved) = self.locate(target)?;
         if !saved.missing.is_empty() && !force {
             return Err(Error::new(format!("there is no checkpoint of {}", some_of(&saved.missing)))
                 .hint("add --force to rewind the conversation and the files that have one"));
@@ -291,8 +310,7 @@ fn index_of(number: usize, turns: &[Turn]) -> Result<usize> {
     match turns.len() {
         0 => Err(Error::new("the session has no turns").hint("--undo takes back a rewind")),
         last if (1..=last).contains(&number) => Ok(number - 1),
-        last => Err(Error::new(format!("there is no turn {number}: the last is {last}"))
-            .hint("--list shows the turns")),
+        last => Err(Error::new(format!("there is no turn {number}: the last is {last}")).hint(LIST_FLAG)),
     }
 }
 

@@ -71,7 +71,9 @@ impl Tracker {
             }
             self.open(&mut state, begun);
             let mut work = lock(&self.work);
-            (work.activity, work.idle_since) = (Activity { only: Some(Vec::new()), idle: Vec::new() }, None);
+            // Calls that are still running go on writing what they were.
+            let only = if work.running > 0 { work.activity.only.take() } else { Some(Vec::new()) };
+            (work.activity, work.idle_since) = (Activity { only, idle: Vec::new() }, None);
         }
         let busy = self.busy();
         match (&mut lock(&self.work).activity.only, file) {
@@ -91,7 +93,17 @@ impl Tracker {
     /// Closes the open checkpoint. If calls still run, another begins where it ends, and belongs to the turn
     /// that started last.
     pub(crate) async fn settle(&self) {
+        self.close(&mut *self.state.lock().await, true).await;
+    }
+
+    /// Makes a change that is the user's, and that the next checkpoint starts from.
+    pub(super) async fn between_checkpoints<T>(&self, change: impl Future<Output = T>) -> T {
         let mut state = self.state.lock().await;
+        self.close(&mut state, false).await;
+        change.await
+    }
+
+    async fn close(&self, state: &mut State, may_split: bool) {
         state.failed = false;
         let Some(turn) = state.turn.take() else { return };
         let (activity, running) = {
@@ -101,8 +113,8 @@ impl Tracker {
             let next = Activity { only: work.activity.only.clone(), idle: Vec::new() };
             (std::mem::replace(&mut work.activity, next), work.running > 0)
         };
-        if running {
-            self.open(&mut state, blocking(move || turn.split(&activity)).await);
+        if running && may_split {
+            self.open(state, blocking(move || turn.split(&activity)).await);
         } else if let Err(error) = blocking(move || turn.finish(&activity)).await {
             self.link.warn(format!("cannot finish the turn's checkpoint: {}", error_chain(&*error)));
         }

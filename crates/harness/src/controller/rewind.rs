@@ -1,18 +1,29 @@
 //! The controller's side of checkpoints.
 
 use super::Live;
-use crate::checkpoints::{Rewound, Target, Timeline};
+use crate::checkpoints::{Buffers, Rewound, Target, Timeline};
 use crate::{Error, Result};
 
 impl Live {
     pub(super) async fn rewind(&mut self, target: Target, force: bool) -> Result<Rewound> {
         self.may_continue = false;
         self.tasks.cancel_all().await;
+        let buffers = Buffers::of(&self.services);
+        if let Some(buffers) = &buffers {
+            buffers.protect(self.on_timeline(move |timeline| timeline.files(target)).await?, force).await?;
+        }
         let rewound = self.on_timeline(move |timeline| timeline.rewind(target, force)).await;
         // A rewind that failed halfway is on record too.
         if rewound.as_ref().err().is_none_or(Timeline::is_half_done) {
             let warnings = self.read_journal()?;
             self.show_transcript(warnings);
+        }
+        if let (Some(buffers), Ok(rewound)) = (&buffers, &rewound) {
+            for path in &rewound.files {
+                if let Err(error) = buffers.reload(path).await {
+                    self.services.link.warn(format!("reload `{}` in the editor: {error}", path.display()));
+                }
+            }
         }
         rewound
     }
@@ -28,7 +39,10 @@ impl Live {
             None => None,
         };
         let timeline = Timeline::of(&self.services.setup, self.services.session.clone(), open)?;
-        tokio::task::spawn_blocking(move || work(&timeline)).await.map_err(Error::new)?
+        tokio::task::spawn_blocking(move || work(&timeline))
+            .await
+            .map_err(Error::new)?
+            .map_err(Timeline::for_chat)
     }
 
     pub(super) async fn settle_checkpoint(&self) {

@@ -156,7 +156,9 @@ impl Live {
         let json = || serde_json::from_str(text).ok();
         all[&name] = flag.map(Value::from).or_else(json).unwrap_or_else(|| text.to_lowercase().into());
         // Read back, so that what is saved and reported is what takes effect.
-        let value = json!(document::parse::<Settings>(&all).map_err(Error::new)?)[&name].take();
+        let mut read = json!(document::parse::<Settings>(&all).map_err(Error::new)?);
+        refuse_unknown_theme(&all, &read)?;
+        let value = read[&name].take();
         setup.config.settings =
             Config::update(&setup.host.home, &["settings", &name], |_| value.clone())?.settings;
         self.reconfigure(setup).await?;
@@ -177,6 +179,19 @@ impl Live {
         inbox.do_next(Job::Typed(Input::new(request)));
         Ok(None)
     }
+}
+
+/// A file may name a theme that we lack, and gets Classic. A person who types one has made a mistake.
+fn refuse_unknown_theme(typed: &Value, read: &Value) -> Result<()> {
+    for key in ["/frogTheme", "/customTheme/base"] {
+        if let Some(name) = typed.pointer(key).filter(|name| *name != "green" && *name != "classic")
+            && read.pointer(key).is_some_and(|theme| theme == "green")
+        {
+            return Err(Error::new(format!("there is no theme {}", clip(&name.to_string(), 60)))
+                .hint("use green, minimal, homeland, merlin, kikker, circuit, spectre, solar or custom"));
+        }
+    }
+    Ok(())
 }
 
 fn rewind_arguments(arguments: &str) -> Option<(Target, bool)> {

@@ -29,7 +29,8 @@ const IGNORE: &str = ".gitignore";
 const NAME: &str = "cli-session.json";
 const STASH: &str = "stash";
 const MAX_ID_LEN: usize = 200;
-const PROMPT_PREVIEW_CHARS: usize = 200;
+/// How much of its prompt a turn's record keeps.
+pub const PROMPT_PREVIEW_CHARS: usize = 200;
 
 /// An open session. No other process can open it until this is dropped.
 pub struct Session {

@@ -1,18 +1,33 @@
 //! Gives each key to what is on top: a panel, the search bar, a question, the suggestions or the composer.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use strands_harness::commands::{Builtin, Spec};
+use strands_harness::commands::{Builtin, Input, Line, Spec};
 
 use super::search::Search;
-use super::{App, Errand, INTERRUPTED};
+use super::{App, Errand, FLASH, INTERRUPTED};
 use crate::composer::{Menu, files};
+use crate::look::plural;
 use crate::panel::{Item, List, Panel, Reaction};
 use crate::transcript::Entry;
 
-/// The time within which a second Escape opens the list of turns.
-const DOUBLE_ESCAPE: Duration = Duration::from_secs(1);
+/// The time within which two presses are a double press.
+const DOUBLE_PRESS: Duration = Duration::from_secs(1);
+/// How much of an earlier prompt is listed and searched.
+const LISTED_BYTES: usize = 16 << 10;
+
+/// A press that changes what the next one means.
+#[derive(Clone, Copy)]
+pub(super) enum Press {
+    /// Escape, with nothing to stop or close.
+    Escape,
+    Stop,
+    Leave,
+}
+
+type LastPress = Option<(Press, Instant)>;
 
 impl App {
     pub(super) fn input(&mut self, event: Event) {
@@ -47,8 +62,8 @@ impl App {
         if let Some(welcome) = self.chat_mut().transcript.welcome() {
             welcome.intro = None;
         }
-        let last_escape = self.last_escape.take();
-        if key.modifiers == KeyModifiers::CONTROL && self.anywhere(key.code) {
+        let (last, has_draft) = (self.last_press.take(), !self.composer.is_empty());
+        if key.modifiers == KeyModifiers::CONTROL && self.anywhere(key.code, last) {
             return;
         }
         // Several keys may come between two frames.
@@ -59,13 +74,14 @@ impl App {
         } else if self.search.is_some() {
             self.search_key(key);
         } else if let Some(reaction) =
-            self.chat_mut().questions.front_mut().and_then(|question| question.key(key))
+            self.chat_mut().questions.front_mut().and_then(|question| question.key(key, has_draft))
         {
             self.react(reaction);
         } else {
             let before = self.composer.editor.text().to_owned();
+            self.release_key();
             if !self.menu_key(key) {
-                self.composer_key(key, last_escape);
+                self.composer_key(key, last);
             }
             if before != self.composer.editor.text() {
                 self.typed();
@@ -82,6 +98,7 @@ impl App {
             editor.insert(&strands_core::text::clip(text.lines().next().unwrap_or_default(), 200));
             self.search_again();
         } else {
+            self.release_key();
             match files::dropped(text, &self.look.host)
                 .filter(|_| !self.composer.editor.text().starts_with(['!', '/']))
             {
@@ -89,6 +106,13 @@ impl App {
                 None => self.composer.paste(text),
             }
             self.typed();
+        }
+    }
+
+    /// A key that pointed at a question's choice was the start of a draft after all.
+    fn release_key(&mut self) {
+        if let Some(key) = self.chat_mut().questions.front_mut().and_then(|question| question.release_key()) {
+            self.composer.editor.insert(&key.to_string());
         }
     }
 
@@ -102,10 +126,10 @@ impl App {
     }
 
     /// The Ctrl keys that work whatever is on top.
-    fn anywhere(&mut self, code: KeyCode) -> bool {
+    fn anywhere(&mut self, code: KeyCode, last: LastPress) -> bool {
         match code {
-            KeyCode::Char('c') => self.interrupt(),
-            KeyCode::Char('d') if self.composer.is_empty() => self.ending = Some(Ok(0)),
+            KeyCode::Char('c') => self.interrupt(last),
+            KeyCode::Char('d') if self.composer.is_empty() => self.leave(0, last),
             KeyCode::Char('l') => self.errand = Some(Errand::Redraw),
             KeyCode::Char('z') => self.errand = Some(Errand::Suspend),
             KeyCode::Char('o') => {
@@ -119,17 +143,47 @@ impl App {
     }
 
     /// Ctrl-C ends the nearest thing, and with nothing left to end, the program.
-    fn interrupt(&mut self) {
+    fn interrupt(&mut self, last: LastPress) {
         if !self.panels.is_empty() || self.search.is_some() {
             self.key(KeyCode::Esc.into());
         } else if self.chat().activity.is_some() {
-            self.chat_mut().interrupt();
+            self.stop(last);
         } else if !self.composer.is_empty() {
             self.composer.history.add(&self.composer.text(), false);
             self.composer.set("");
             self.suggest();
         } else {
-            self.ending = Some(Ok(INTERRUPTED));
+            self.leave(INTERRUPTED, last);
+        }
+    }
+
+    /// A double press stops one turn, and not the queued one that starts between the two.
+    fn stop(&mut self, last: LastPress) {
+        if matches!(last, Some((Press::Stop, at)) if at.elapsed() < DOUBLE_PRESS) {
+            self.last_press = last;
+        } else {
+            self.last_press = Some((Press::Stop, Instant::now()));
+            self.chat_mut().interrupt();
+        }
+    }
+
+    /// Work that goes on out of sight takes a second press to end.
+    fn leave(&mut self, status: u8, last: LastPress) {
+        let tasks: usize = self.chats.iter().map(|chat| chat.running_tasks().count()).sum();
+        let others = self
+            .chats
+            .iter()
+            .enumerate()
+            .filter(|(index, chat)| *index != self.shown && chat.activity.is_some());
+        let running: Vec<_> = others
+            .map(|(_, chat)| format!("agent {}", chat.name()))
+            .chain((tasks > 0).then(|| plural(tasks, "background task")))
+            .collect();
+        if running.is_empty() || matches!(last, Some((Press::Leave, at)) if at.elapsed() < FLASH) {
+            self.ending = Some(Ok(status));
+        } else {
+            self.last_press = Some((Press::Leave, Instant::now()));
+            self.flash(format!("Press again to exit and stop {}", running.join(", ")));
         }
     }
 
@@ -148,7 +202,7 @@ impl App {
         true
     }
 
-    fn composer_key(&mut self, key: KeyEvent, last_escape: Option<Instant>) {
+    fn composer_key(&mut self, key: KeyEvent, last: LastPress) {
         use KeyCode::{BackTab, Char, Down, End, Enter, Esc, Home, PageDown, PageUp, Up};
         const NONE: KeyModifiers = KeyModifiers::NONE;
         const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
@@ -161,7 +215,7 @@ impl App {
             }
             (Enter, SHIFT) | (Char('j'), CONTROL) => editor.insert("\n"),
             (Enter, modifiers) => self.submit(modifiers != NONE),
-            (Esc, _) => self.escape(last_escape),
+            (Esc, _) => self.escape(last),
             (BackTab, _) => self.command("/plan"),
             (PageUp, _) => self.scroll(-page),
             (PageDown, _) => self.scroll(page),
@@ -183,17 +237,17 @@ impl App {
         }
     }
 
-    fn escape(&mut self, last: Option<Instant>) {
+    fn escape(&mut self, last: LastPress) {
         let chat = self.chat_mut();
         if chat.activity.is_some() || chat.asides > 0 {
-            chat.interrupt();
+            self.stop(last);
         } else if chat.transcript.is_scrolled() {
             chat.transcript.scroll_to_end();
-        } else if last.is_some_and(|last| last.elapsed() < DOUBLE_ESCAPE) {
+        } else if matches!(last, Some((Press::Escape, at)) if at.elapsed() < DOUBLE_PRESS) {
             self.command("/rewind");
         } else {
-            self.last_escape = Some(Instant::now());
-            self.flash = Some(("Esc again to rewind".into(), Instant::now() + DOUBLE_ESCAPE));
+            self.last_press = Some((Press::Escape, Instant::now()));
+            self.flash = Some(("Esc again to rewind".into(), Instant::now() + DOUBLE_PRESS));
         }
     }
 
@@ -201,6 +255,12 @@ impl App {
         let text = self.composer.text();
         if text.trim().is_empty() {
             return;
+        }
+        self.chat_mut().transcript.scroll_to_end();
+        let input = Input::new(&text);
+        if self.chat().info.as_ref().is_some_and(|info| matches!(input.line(info), Line::Unknown(_))) {
+            // The session says what is wrong, and the draft stays to be mended.
+            return self.command(text);
         }
         // Someone may type a key after /apikey, although it asks for it.
         let command = text.split_whitespace().next().and_then(|word| Spec::named(word.strip_prefix('/')?));
@@ -212,17 +272,17 @@ impl App {
             );
         }
         self.composer.set("");
-        self.chat_mut().transcript.scroll_to_end();
         self.chat_mut().submit(text, steer);
     }
 
     fn open_history(&mut self) {
         let mut seen = std::collections::HashSet::new();
         let prompts = self.composer.history.prompts().iter().rev().filter(|prompt| seen.insert(*prompt));
-        let prompts: Vec<String> = prompts.cloned().collect();
-        let item = |prompt: &String| {
+        let prompts: Vec<Rc<str>> = prompts.map(|prompt| prompt.as_str().into()).collect();
+        let item = |prompt: &Rc<str>| {
             let prompt = prompt.clone();
-            Item::new(&prompt, "").then(move |app| app.composer.set(&prompt))
+            Item::new(&prompt[..prompt.floor_char_boundary(LISTED_BYTES)], "")
+                .then(move |app| app.composer.set(&prompt))
         };
         let list = List::new("History", "type to search · enter use · esc back", move |_| {
             prompts.iter().map(item).collect()

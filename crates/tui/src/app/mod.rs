@@ -22,6 +22,7 @@ use chat::Chat;
 use completion::Files;
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
+use keys::Press;
 use rustix::process::{Signal, kill_current_process_group};
 use search::Search;
 use strands_harness::mcp::Project;
@@ -64,8 +65,8 @@ pub(crate) struct App {
     branch: Option<String>,
     painted: Painted,
     last_key: Instant,
-    /// When Escape was pressed with nothing to stop or close, if that was the last key.
-    last_escape: Option<Instant>,
+    /// What the last key did and when, if a second press means something else.
+    last_press: Option<(Press, Instant)>,
     is_focused: bool,
     errand: Option<Errand>,
     ending: Option<Result<u8>>,
@@ -139,7 +140,7 @@ impl App {
             branch: external::git_branch(&setup.host.workspace),
             painted: Painted::default(),
             last_key: Instant::now().checked_sub(FLASH).unwrap_or_else(Instant::now),
-            last_escape: None,
+            last_press: None,
             is_focused: true,
             errand: None,
             ending: None,

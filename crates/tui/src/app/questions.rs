@@ -28,7 +28,8 @@ impl App {
             app.chats[chat].send(Command::Approve { id, approval });
             app.chats[chat].withdraw(id);
         };
-        let granting = move |app: &mut App, grant| {
+        let granting = move |app: &mut App, grant, note: &str| {
+            app.chats[chat].note(note);
             app.chats[chat].send(grant);
             answer(app, Approval::Allow);
         };
@@ -38,13 +39,15 @@ impl App {
         };
         let mut choices = vec![Choice::new('y', "Allow once", move |app| answer(app, Approval::Allow))];
         choices.extend(suggestions.always.into_iter().zip('1'..='9').map(|(rules, key)| {
-            let label = format!("Always allow {}", spelled_out(&rules.join(", ")));
-            Choice::new(key, label, move |app| granting(app, Command::AlwaysAllow(rules.clone())))
+            let named = spelled_out(&rules.join(", "));
+            let note = format!("From now on, {named} is allowed. To revoke that, type /permissions");
+            let grant = move |app: &mut App| granting(app, Command::AlwaysAllow(rules.clone()), &note);
+            Choice::new(key, format!("Always allow {named}"), grant).lasting()
         }));
         if suggestions.stop_asking {
-            choices.push(Choice::new('a', "Allow, and stop asking in this run", move |app| {
-                granting(app, Command::StopAsking(true))
-            }));
+            let note = "Asking is off for this run. To be asked again, type /approve off";
+            let grant = move |app: &mut App| granting(app, Command::StopAsking(true), note);
+            choices.push(Choice::new('a', "Allow, and stop asking in this run", grant).lasting());
         }
         choices.push(Choice::new('n', "Deny", move |app| deny(app, "")));
         choices.push(Choice::new('r', "Deny, and say why", move |app| {
@@ -78,7 +81,7 @@ impl App {
             trusting(app);
         };
         let choices = vec![
-            Choice::new('y', "Trust these exact files", trust),
+            Choice::new('y', "Trust these exact files", trust).lasting(),
             Choice::new('n', "Go on without them", refusing),
         ];
         let body = move |columns, look: &Look| {

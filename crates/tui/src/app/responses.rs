@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use strands_core::text::clip;
 use strands_harness::agents::AgentStatus;
 use strands_harness::checkpoints::TurnSummary;
 use strands_harness::commands::{self, ContextReport, Response};
 use strands_harness::permissions::PermissionMode;
-use strands_harness::session::CatalogEntry;
+use strands_harness::session::{CatalogEntry, PROMPT_PREVIEW_CHARS};
 use strands_harness::{Command, Effort, Error};
 
 use super::App;
@@ -53,12 +54,7 @@ impl App {
             Some(Rewind(turns)) if !turns.is_empty() => self.open_turns(turns),
             Some(Rewound(rewound)) => {
                 self.chat_mut().note(text);
-                // The prompt is kept only in part if it was long.
-                if let Some((_, prompt)) =
-                    rewound.turn.filter(|(_, prompt)| self.composer.is_empty() && !prompt.ends_with('…'))
-                {
-                    self.composer.set(&prompt);
-                }
+                rewound.turn.into_iter().for_each(|(_, preview)| self.offer_again(preview));
             }
             Some(Diff(files)) if !files.is_empty() => {
                 let diffs: Vec<_> =
@@ -88,6 +84,21 @@ impl App {
                 chat.transcript.push(Entry::Output { command: chat.last_command.clone(), text });
             }
             _ => self.chats[index].note(text),
+        }
+    }
+
+    /// Hands back the prompt of a turn that was rewound, without displacing a draft.
+    fn offer_again(&mut self, preview: String) {
+        // A turn's record has only the start of a long prompt.
+        let mut sent = self.composer.history.prompts().iter().rev();
+        let whole = sent.find(|prompt| clip(prompt, PROMPT_PREVIEW_CHARS) == preview).cloned();
+        match whole.or(Some(preview).filter(|preview| !preview.is_empty() && !preview.ends_with('…'))) {
+            Some(prompt) if self.composer.is_empty() => self.composer.set(&prompt),
+            Some(prompt) => {
+                self.composer.history.add(&prompt, false);
+                self.chat_mut().note("Your draft is kept. Up recalls that turn's prompt.");
+            }
+            None => {}
         }
     }
 

@@ -109,12 +109,17 @@ impl App {
             (None, None, Some(question)) => {
                 question.listen();
                 let shows_draft = !self.composer.is_empty() && room >= 14;
-                let mut rows = question.rows(waiting, if shows_draft { room - 3 } else { room }, look);
+                let mut rows = question.rows(
+                    waiting,
+                    !self.composer.is_empty(),
+                    if shows_draft { room - 3 } else { room },
+                    look,
+                );
                 if !shows_draft {
                     return (rows, None);
                 }
                 let (draft, (column, row)) = self.composer.rows("", look.theme.border, 1, look);
-                let cursor = question.deaf_until().map(|_| (column, row + rows.len()));
+                let cursor = Some((column, row + rows.len()));
                 rows.extend(draft);
                 (rows, cursor)
             }

@@ -11,7 +11,7 @@ use strands_harness::Host;
 const VERSION: u32 = 1;
 /// Only the end of the file is read.
 const RECALLED_BYTES: u64 = 1 << 20;
-/// A longer prompt is a paste, and would crowd out the rest.
+/// A longer prompt is a paste, and would crowd the rest out of the file.
 const MAX_PROMPT_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -43,13 +43,16 @@ impl History {
     /// Remembers a prompt for this run, and with `save` for later ones. A home that cannot be written to only
     /// loses the latter.
     pub(crate) fn add(&mut self, text: &str, save: bool) {
-        if text.len() > MAX_PROMPT_BYTES || self.prompts().last().is_some_and(|last| last == text) {
+        if self.prompts().last().is_some_and(|last| last == text) {
             return;
         }
         self.prompts().push(text.to_owned());
         let line = serde_json::to_string(&Record { version: VERSION, text: text.to_owned() })
             .map_err(io::Error::from);
-        if save && let Err(error) = line.and_then(|line| self.append(format!("{line}\n").as_bytes())) {
+        if save
+            && text.len() <= MAX_PROMPT_BYTES
+            && let Err(error) = line.and_then(|line| self.append(format!("{line}\n").as_bytes()))
+        {
             tracing::warn!("cannot save the prompt history: {error}");
         }
     }

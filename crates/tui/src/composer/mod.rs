@@ -102,13 +102,19 @@ impl Composer {
             return;
         };
         let draft = self.recalled.take().map_or_else(|| self.editor.text().to_owned(), |recalled| recalled.1);
-        self.editor.set(prompts.get(index).unwrap_or(&draft));
-        self.recalled = (index < prompts.len()).then_some((index, draft));
+        match prompts.get(index).cloned() {
+            Some(prompt) => {
+                self.set(&prompt);
+                self.recalled = Some((index, draft));
+            }
+            None => self.editor.set(&draft),
+        }
     }
 
     /// Whether the draft is an earlier prompt, untouched.
     pub(crate) fn is_recalling(&mut self) -> bool {
-        self.recalled.as_ref().is_some_and(|(index, _)| self.history.prompts()[*index] == self.editor.text())
+        let index = self.recalled.as_ref().map(|recalled| recalled.0);
+        index.is_some_and(|index| self.text() == self.history.prompts()[index])
     }
 
     /// The box, of at most `height` rows of text, and the cursor's place in it.
