@@ -41,6 +41,13 @@ impl Interpreter {
         true
     }
 
+    /// Whether the locale is C, in which every byte is a character.
+    pub(crate) fn counts_bytes(&self) -> bool {
+        let mut named =
+            [&b"LC_ALL"[..], b"LC_CTYPE", b"LANG"].into_iter().filter_map(|name| self.value(name));
+        named.find(|locale| !locale.is_empty()).is_some_and(|locale| matches!(&*locale, b"C" | b"POSIX"))
+    }
+
     pub(crate) fn frames(&self) -> impl Iterator<Item = &Frame> {
         std::iter::successors(self.frame.as_deref(), |frame| frame.caller.as_deref())
     }

@@ -86,6 +86,14 @@ impl Interpreter {
             Err(Flow::Abort) => Ok(1),
             Err(Flow::Break(_) | Flow::Continue(_)) => Ok(shell.status),
         };
+        if let Err(Flow::Error(Error::Signal(signal @ 1..32))) = outcome
+            && !matches!(signal, 9 | 13)
+        {
+            // A limit that an action hits stays in the budget.
+            task::shielded(|| {
+                [Trap(signal as u8), Trap::EXIT].into_iter().for_each(|trap| _ = self.run_trap(trap))
+            });
+        }
         let status = settle(self, outcome)?;
         (self.status, self.testing) = (status, false);
         let trapped = self.run_trap(Trap::EXIT).map(|()| status);

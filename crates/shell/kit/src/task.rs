@@ -9,6 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -37,6 +38,8 @@ struct State {
     parent: Option<Task>,
     signal: OnceLock<i32>,
     status: OnceLock<i32>,
+    /// It is cleaning up, and does not see its signal.
+    shielded: AtomicBool,
 }
 
 /// Why a task gave up its turn.
@@ -119,6 +122,16 @@ pub fn sleep(duration: Duration) -> Result<()> {
 /// [`Budget::check`], for code that has no budget at hand. Outside a task it does nothing.
 pub fn check() -> Result<()> {
     scheduler().map_or(Ok(()), |scheduler| scheduler.budget.check())
+}
+
+/// Lets a task that was killed clean up. Limits still apply.
+pub fn shielded(clean_up: impl FnOnce()) {
+    let task = scheduler().and_then(|scheduler| scheduler.current.borrow().as_ref().map(|it| it.0.clone()));
+    let Some(Task(state)) = task else { return };
+    let outer = state.shielded.swap(true, Relaxed);
+    clean_up();
+    state.shielded.store(outer, Relaxed);
+    scheduler().inspect(|scheduler| scheduler.budget.interrupt());
 }
 
 /// Lets every other task have a turn.
@@ -232,7 +245,10 @@ impl Scheduler {
 
     fn check_alive(&self) -> Result<()> {
         self.budget.check_limits()?;
-        let signal = self.current.borrow().as_ref().and_then(|(task, _)| task.0.signal.get().copied());
+        let signal =
+            self.current.borrow().as_ref().and_then(|(task, _)| {
+                task.0.signal.get().copied().filter(|_| !task.0.shielded.load(Relaxed))
+            });
         signal.map_or(Ok(()), |signal| Err(Error::Signal(signal)))
     }
 }

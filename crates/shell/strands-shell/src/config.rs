@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use strands_shell_kit::Credential;
+use strands_shell_kit::{Credential, vfs};
 use toml::Spanned;
 
 use crate::{Bind, FileError, Injection, Limits, McpServer, Mode, Network};
+
+const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY";
 
 /// By default: no host files, no network and no variables of the host's.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,8 +67,8 @@ pub enum ConfigError {
 struct File {
     umask: Option<Spanned<String>>,
     network: Option<NetworkName>,
-    allowed_urls: Vec<String>,
-    env: BTreeMap<String, String>,
+    allowed_urls: Vec<Spanned<String>>,
+    env: BTreeMap<String, Spanned<String>>,
     bind: Vec<BindTable>,
     cred: Vec<Spanned<CredentialTable>>,
     mcp: Vec<ServerTable>,
@@ -83,8 +85,8 @@ enum NetworkName {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct BindTable {
-    source: PathBuf,
-    destination: String,
+    source: Spanned<PathBuf>,
+    destination: Spanned<String>,
     mode: Option<Spanned<String>>,
     #[serde(default)]
     readonly: bool,
@@ -130,7 +132,7 @@ struct LimitsTable {
     max_input: Option<usize>,
     max_inodes: Option<usize>,
     max_depth: Option<usize>,
-    max_memory: Option<usize>,
+    max_memory: Option<std::num::NonZeroUsize>,
 }
 
 impl Default for Config {
@@ -170,6 +172,45 @@ impl Config {
         let file: File = serde_path_to_error::deserialize(document)
             .map_err(|it| refused(&it.path().to_string(), it.inner()))?;
 
+        let require = |holds: bool, at: usize, key: &str, message: &str| {
+            if holds { Ok(()) } else { Err(invalid(at, key, message)) }
+        };
+        let require_url = |url: &str, at: usize, key: &str| {
+            let scheme = url.trim().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+            require(
+                matches!(scheme.as_deref(), Some("http" | "https")),
+                at,
+                key,
+                "expected a URL that begins with http:// or https://",
+            )
+        };
+        file.allowed_urls
+            .iter()
+            .try_for_each(|url| require_url(url.get_ref(), url.span().start, "allowed_urls"))?;
+        for (name, value) in &file.env {
+            let valid = name.starts_with(|first: char| !first.is_ascii_digit())
+                && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+            require(valid, value.span().start, &format!("env.{name}"), "not a valid variable name")?;
+        }
+        let mut destinations = std::collections::BTreeSet::new();
+        for BindTable { source, destination, .. } in &file.bind {
+            let missing = format!("bind source not found: {}", source.get_ref().display());
+            require(source.get_ref().exists(), source.span().start, "bind.source", &missing)?;
+            let (at, text) = (destination.span().start, destination.get_ref());
+            let path = vfs::path::normalize(vfs::HOME.as_bytes(), text.as_bytes());
+            require(
+                !text.is_empty() && !text.starts_with('~') && path != b"/",
+                at,
+                "bind.destination",
+                "expected a path below `/`, without `~`",
+            )?;
+            require(
+                destinations.insert(path),
+                at,
+                "bind.destination",
+                "another bind has the same destination",
+            )?;
+        }
         let umask = file.umask.map(|umask| {
             let bits = u32::from_str_radix(umask.get_ref().trim(), 8).ok().filter(|&bits| bits <= 0o777);
             bits.ok_or_else(|| invalid(umask.span().start, "umask", "expected octal digits, such as \"022\""))
@@ -179,14 +220,20 @@ impl Config {
                 it.get_ref().parse().map_err(|error: String| invalid(it.span().start, "bind.mode", &error))
             });
             Ok(Bind {
-                source,
-                destination: destination.into(),
+                source: source.into_inner(),
+                destination: destination.into_inner().into(),
                 mode: mode.unwrap_or(Ok(Mode::Copy))?,
                 readonly,
             })
         });
         let credentials = file.cred.into_iter().map(|table| {
             let (at, table) = (table.span().start, table.into_inner());
+            require_url(&table.url, at, "cred.url")?;
+            let known = table
+                .methods
+                .iter()
+                .all(|method| METHODS.split(' ').any(|it| it.eq_ignore_ascii_case(method)));
+            require(known, at, "cred.methods", &format!("expected some of {METHODS}"))?;
             let injection = match (table.kind, table.param) {
                 (CredentialKind::Bearer, _) => Injection::Bearer,
                 (CredentialKind::Query, Some(name)) => Injection::Query(name),
@@ -204,7 +251,7 @@ impl Config {
         });
         Ok(Self {
             binds: binds.collect::<Result<_, _>>()?,
-            env: file.env,
+            env: file.env.into_iter().map(|(name, value)| (name, value.into_inner())).collect(),
             umask: umask.unwrap_or(Ok(0o022))?,
             limits: file.limits.over(Limits::default()),
             network: if matches!(file.network, Some(NetworkName::Public)) {
@@ -212,7 +259,7 @@ impl Config {
             } else {
                 Network::Listed
             },
-            allowed_urls: file.allowed_urls,
+            allowed_urls: file.allowed_urls.into_iter().map(Spanned::into_inner).collect(),
             credentials: credentials.collect::<Result<_, _>>()?,
             mcp_servers: file
                 .mcp
@@ -257,7 +304,7 @@ impl LimitsTable {
             max_input: self.max_input.unwrap_or(usual.max_input),
             max_inodes: self.max_inodes.unwrap_or(usual.max_inodes),
             max_depth: self.max_depth.unwrap_or(usual.max_depth),
-            max_memory: self.max_memory.unwrap_or(usual.max_memory),
+            max_memory: self.max_memory.map_or(usual.max_memory, usize::from),
         }
     }
 }

@@ -141,6 +141,16 @@ fn tools(shell: &Shell) -> Value {
 }
 
 fn call(shell: &mut Shell, name: &str, arguments: &Arguments) -> Result<Value, String> {
+    let known: &[&str] = match name {
+        "shell" => &["command", "timeout_ms"],
+        "read_file" => &["file_path", "offset", "limit"],
+        "write_file" => &["file_path", "content"],
+        "list_dir" => &["dir_path"],
+        _ => return Err(format!("unknown tool: {name}")),
+    };
+    if let Some(unknown) = arguments.0.keys().find(|key| !known.contains(&key.as_str())) {
+        return Err(format!("unknown parameter: {unknown}; expected {}", known.join(", ")));
+    }
     let block = match name {
         "shell" => {
             let most = shell.config().limits.timeout;
@@ -166,7 +176,7 @@ fn call(shell: &mut Shell, name: &str, arguments: &Arguments) -> Result<Value, S
                 .map_err(|error| format!("failed to create {path}: {error}"))?;
             text(format!("Wrote {} bytes to {path}", content.len()))
         }
-        "list_dir" => {
+        _ => {
             let path = arguments.string("dir_path")?;
             let entries =
                 shell.list_files(path).map_err(|error| format!("failed to list {path}: {error}"))?;
@@ -177,7 +187,6 @@ fn call(shell: &mut Shell, name: &str, arguments: &Arguments) -> Result<Value, S
                     .collect::<String>(),
             )
         }
-        _ => return Err(format!("unknown tool: {name}")),
     };
     Ok(json!({"content": [block]}))
 }

@@ -79,6 +79,9 @@ impl Vfs {
 
         let tree = &mut self.state_mut().tree;
         let (parent, destination) = self.mount_point(tree, &path::normalize(&self.cwd, &bind.destination))?;
+        if tree.mounts.iter().any(|mount| mount.bind.destination == destination) {
+            return Err(Error::Busy);
+        }
         let mount = Arc::new(Mount { bind: Bind { destination, ..bind.clone() }, root, file });
         let slot = match bind.mode {
             Mode::Copy => Slot::Inode(tree.load(&mount)?),

@@ -120,7 +120,7 @@ impl Node {
 }
 
 impl File {
-    /// The device that this is, if any. Here it reads as empty and discards what is written.
+    /// The device that this is, if any. Here it reads as empty, and discards or refuses what is written.
     pub fn device(&self) -> Option<Device> {
         if let Backing::Device(device, _) = self.backing { Some(device) } else { None }
     }
@@ -195,6 +195,8 @@ impl File {
         match &mut self.backing {
             _ if self.how == Open::Read => return Err(Error::BadDescriptor),
             _ if bytes.is_empty() => {}
+            Backing::Device(Device::Full, _) => return Err(Error::NoSpace),
+            Backing::Device(Device::Descriptor(_), _) => return Err(Error::BadDescriptor),
             Backing::Host(file, _) if append => {
                 self.shared.quota.allows_size(file.metadata()?.len() + bytes.len() as u64)?;
                 file.write_all(bytes)?;

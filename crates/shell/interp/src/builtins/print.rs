@@ -152,6 +152,7 @@ impl<'a> Printer<'a> {
             [b'"' | b'\'', rest @ ..] => {
                 return Ok(first_char(rest)
                     .0
+                    .filter(|_| !self.shell.counts_bytes())
                     .map_or(rest.first().map_or(0, |&it| it.into()), |it| it as i64));
             }
             [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),

@@ -111,7 +111,10 @@ fn read_line(
         }
         let block = input.peek()?;
         let Some(&byte) = block.first() else { return Ok((line, 1)) };
-        let (mut length, escaped) = (first_char(block).1, std::mem::take(&mut after_backslash));
+        let (mut length, escaped) = (
+            if byte.is_ascii() || shell.counts_bytes() { 1 } else { first_char(block).1 },
+            std::mem::take(&mut after_backslash),
+        );
         match byte {
             b'\n' if escaped => {}
             _ if Some(byte) == delimiter && !escaped => {

@@ -119,7 +119,7 @@ impl Interpreter {
                 return Err(self.unbound(&subject.name));
             }
             None => subject.strings(),
-            Some(Operator::Length) => Strings::One(Some(decimal(subject.length()).into())),
+            Some(Operator::Length) => Strings::One(Some(decimal(subject.length(self)).into())),
             Some(Operator::Slice { offset, length }) => self.slice(&subject, offset, length.as_deref())?,
             Some(operator) => self.transform(&subject, operator)?,
         };
@@ -275,6 +275,11 @@ impl Interpreter {
             }
             _ => {
                 let Some(text) = subject.text() else { return Ok(subject.strings()) };
+                let bytes = self.counts_bytes();
+                let char_count = |text: &[u8]| if bytes { text.len() } else { char_count(text) };
+                let char_offset = |text: &[u8], count: usize| {
+                    if bytes { count.min(text.len()) } else { char_offset(text, count) }
+                };
                 let start = start(if offset < 0 { char_count(text) as i64 } else { 0 });
                 let rest = &text[start.map_or(text.len(), |start| char_offset(text, start))..];
                 let kept = match length {
@@ -349,11 +354,13 @@ impl Subject<'_> {
         }
     }
 
-    fn length(&self) -> usize {
+    fn length(&self, shell: &Interpreter) -> usize {
         match &self.selection {
             Selection::All { .. } => self.value().count(),
             Selection::Arguments { arguments, .. } => arguments.all().len(),
-            _ => self.text().map_or(0, char_count),
+            _ => self.text().map_or(0, |text| {
+                if text.is_ascii() || shell.counts_bytes() { text.len() } else { char_count(text) }
+            }),
         }
     }
 

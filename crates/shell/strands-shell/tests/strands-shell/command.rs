@@ -56,8 +56,20 @@ fn a_bad_config_names_the_key_and_line() {
             "line 4: bind.mode: unknown mode `drect`",
         ),
         ("[[bind]]\nsource = '.'", "line 1: bind[0]: missing field `destination`"),
-        ("[[bind]]\nsource = '/no/such'\ndestination = '/w'", "bind source not found: /no/such"),
-        ("[[cred]]\nurl = 'u'\nkind = 'query'\napi_key = 'hunter2'", "line 1: cred.param: required"),
+        (
+            "[[bind]]\nsource = '/no/such'\ndestination = '/w'",
+            "line 2: bind.source: bind source not found: /no/such",
+        ),
+        ("[[bind]]\nsource = '.'\ndestination = '~/w'", "line 3: bind.destination: expected a path"),
+        (
+            "bind = [{source = '.', destination = '/w'},\n{source = '.', destination = '/w/'}]",
+            "line 2: bind.destination: another bind",
+        ),
+        ("allowed_urls = ['example.com']", "line 1: allowed_urls: expected a URL"),
+        ("[env]\na-b = 'c'", "line 2: env.a-b: not a valid"),
+        ("[limits]\nmax_memory = 0", "line 2: limits.max_memory: invalid value"),
+        ("[[cred]]\nurl = 'http://u'\nkind = 'bearer'\nmethods = ['GTE']", "line 1: cred.methods: expected"),
+        ("[[cred]]\nurl = 'http://u'\nkind = 'query'\napi_key = 'hunter2'", "line 1: cred.param: required"),
         ("[[cred]]\napi_key = \"hunter2", "line 2: invalid TOML"),
     ] {
         let message = Config::from_toml(text).and_then(Shell::new).unwrap_err().to_string();

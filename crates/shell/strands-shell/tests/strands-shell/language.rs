@@ -56,6 +56,11 @@ fn variables_have_dynamic_scope() {
 #[test]
 fn expansions_follow_bash() {
     check(
+        r#"LC_ALL=C; s=é; printf '%s %X ' ${#s} "'${s:1:1}"; read -n1 c <<< $s; echo ${#c}"#,
+        "2 A9 1\n",
+        0,
+    );
+    check(
         r"p=/a/b.tar.gz; echo ${p##*/} ${p%%.*} ${p%.*} ${p#*.} ${p//[ab]/<&>} ${p:3:-3} ${p^^} ${p/#\//_}",
         "b.tar.gz /a/b /a/b.tar tar.gz /<a>/<b>.t<a>r.gz b.tar /A/B.TAR.GZ _a/b.tar.gz\n",
         0,
@@ -140,6 +145,11 @@ fn redirections_and_substitutions_connect_commands() {
 
 #[test]
 fn jobs_run_beside_the_script() {
+    check(
+        "bash -c 'trap \"echo bye\" EXIT; : > up; sleep 5' & until [ -e up ]; do sleep .01; done; kill $!; wait $!",
+        "bye\n",
+        143,
+    );
     check("(exit 3) & wait $!; echo $?; sleep 5 & kill $!; wait $!; echo $?", "3\n143\n", 0);
     check("trap 'echo got' USR1; kill -USR1 $$; echo after", "got\nafter\n", 0);
     check(
