@@ -63,6 +63,7 @@ pub fn substitute_for(name: &[u8]) -> Option<&'static str> {
         b"parallel" => Some("xargs"),
         b"watch" => Some("a loop with sleep"),
         b"man" | b"info" => Some("COMMAND --help"),
+        b"getopt" => Some("the getopts builtin"),
         b"whereis" => Some("which"),
         _ => None,
     }

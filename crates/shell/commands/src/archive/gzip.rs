@@ -100,10 +100,12 @@ impl Job<'_> {
         if options.last_of(&["l", "t"]).is_some() {
             let size =
                 self.convert(&mut input, &mut Writer::new(Stream::null(), cx.budget), &name).about(&name)?;
-            return self.describe(cx, &name, input.metadata(), size);
+            self.describe(cx, &name, input.metadata(), size)?;
+            return check_end(&mut input, &name);
         }
         if self.streams || name == b"-" {
-            return self.convert(&mut input, &mut cx.out, &name).map(drop).about(&name);
+            self.convert(&mut input, &mut cx.out, &name).about(&name)?;
+            return check_end(&mut input, &name);
         }
         let Some(file) = input.metadata().filter(|_| options.has("f") || cx.fs.read_link(&name).is_err())
         else {
@@ -139,7 +141,7 @@ impl Job<'_> {
             let verb = if options.has("k") { "created" } else { "replaced with" };
             writeln!(cx.stderr(), "{}:\t{saved:5.1}% -- {verb} {}", show(&name), show(&new))?;
         }
-        Ok(())
+        check_end(&mut input, &name)
     }
 
     /// Gives the size of what was unpacked.
@@ -156,18 +158,15 @@ impl Job<'_> {
             }
             return encoder.finish()?.flush().map(|()| 0);
         }
-        match input.peek()?.first() {
-            Some(&first) if first == MAGIC[0] => {}
+        match input.peek()?.first().copied() {
+            Some(_) if matches!(input.peek()?, [0x1f] | [0x1f, 0x8b, ..]) => {}
             _ if self.options.has("f") && self.streams => return pour(input, out).map(|()| 0),
             Some(_) => fail!("not in gzip format"),
             None => fail!("unexpected end of file"),
         }
         let mut size = 0;
-        while input.peek()?.first() == MAGIC.first() {
+        while matches!(input.peek()?, [0x1f] | [0x1f, 0x8b, ..]) {
             size += drain(&mut GzDecoder::new(&mut *input), out)?;
-        }
-        if input.peek()?.iter().any(|&byte| byte != 0) {
-            return Err(Error::new("decompression OK, trailing garbage ignored").with_status(2));
         }
         Ok(size)
     }
@@ -187,6 +186,14 @@ impl Job<'_> {
             (file.map_or(0, |file| file.size), self.unpacked_name(name).unwrap_or(name.to_vec()));
         writeln!(cx.out, "{packed:19} {size:19} {:5.1}% {}", saving(packed, size, &plain), show(&plain))
     }
+}
+
+/// Warns of anything but padding after the last member.
+fn check_end(input: &mut Reader, name: &[u8]) -> Result<()> {
+    if input.peek()?.iter().all(|&byte| byte == 0) {
+        return Ok(());
+    }
+    Err(Error::new("decompression OK, trailing garbage ignored").with_status(2)).about(name)
 }
 
 /// In percent, without the header.

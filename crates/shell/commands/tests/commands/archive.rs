@@ -77,3 +77,12 @@ fn zgrep_searches_packed_and_plain_files() {
         1,
     );
 }
+
+#[test]
+fn gunzip_keeps_what_comes_before_trailing_garbage() {
+    check(
+        "{ echo a | gzip; echo junk; } > f.gz; zcat f.gz; echo $?; gunzip f.gz; echo $?; ls -A; cat f",
+        "a\n2\n2\nf\na\n",
+        0,
+    );
+}
