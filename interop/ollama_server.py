@@ -16,6 +16,7 @@ from huggingface_hub import snapshot_download
 OLLAMA_PACKAGE = "ollama=0.24.*=cpu*"
 # The template that SmolLM2 comes with has no tools, and without a nudge the model calls one for ever.
 # On a busy machine, several threads spend most of their time waiting for each other.
+# The compatible APIs set a temperature of their own, so `top_k` is what makes answers repeatable.
 MODELFILE = '''
 TEMPLATE """<|im_start|>system
 {{ .System }}{{ if .Tools }}
@@ -35,6 +36,7 @@ Using this result, answer my question in one plain sentence.<|im_end|>
 """
 PARAMETER stop "<|im_end|>"
 PARAMETER temperature 0
+PARAMETER top_k 1
 PARAMETER num_thread 1
 '''
 # As little as possible for a small model on a CPU to read.

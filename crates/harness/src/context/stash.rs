@@ -58,6 +58,25 @@ impl Stash {
 
     /// The entry as text or media.
     pub(super) async fn get(&self, reference: &str) -> io::Result<Option<ResultBlock>> {
+        if let Some(entry) = self.entry(reference).await? {
+            return Ok(Some(entry));
+        }
+        // Strands for Python refers to a whole result, and stores its blocks by number.
+        let mut blocks = Vec::new();
+        while let Some(block) = self.entry(&format!("{reference}_{}", blocks.len())).await? {
+            blocks.push(block);
+        }
+        if blocks.len() < 2 {
+            return Ok(blocks.pop());
+        }
+        let text = |(index, block)| match block {
+            ResultBlock::Text(text) => text,
+            _ => format!("[An image or document] [ref: {reference}_{index}]"),
+        };
+        Ok(Some(ResultBlock::Text(blocks.into_iter().enumerate().map(text).collect::<Vec<_>>().join("\n"))))
+    }
+
+    async fn entry(&self, reference: &str) -> io::Result<Option<ResultBlock>> {
         match self.storage.read(reference).await {
             Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidFilename) => {
                 Ok(None)
