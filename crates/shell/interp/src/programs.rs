@@ -204,6 +204,14 @@ impl Interpreter {
         if name == b"sh" {
             self.settings.set(Setting::ExpandAliases, true);
         }
+        if let Some(file) =
+            self.get(b"BASH_ENV").filter(|file| name != b"sh" && self.fs.metadata(file).is_ok())
+        {
+            self.run_unshadowed(
+                &[b".".to_vec(), path::join(&self.get(b"PWD").unwrap_or_default(), &file)],
+                Vec::new(),
+            )?;
+        }
         self.run_text(text, 1)
     }
 

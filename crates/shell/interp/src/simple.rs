@@ -179,6 +179,12 @@ impl Interpreter {
     }
 
     fn call(&mut self, name: Bytes, body: &Command, source: Bytes, arguments: Vec<Vec<u8>>) -> Outcome {
+        let limit = self.value(b"FUNCNEST").and_then(|limit| strands_shell_kit::text::parse::<usize>(&limit));
+        if let Some(limit @ 1..) = limit
+            && self.frames().filter(|frame| frame.returns).count() >= limit
+        {
+            fail!("{}: maximum function nesting level exceeded ({limit})", show(&name));
+        }
         let arguments = replace(&mut self.arguments, Arguments::new(arguments, &self.budget)?);
         let (loops, hidden) = (take(&mut self.loops), self.hide_traps_from_function());
         self.variables.enter(true);

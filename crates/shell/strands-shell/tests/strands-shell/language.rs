@@ -179,3 +179,14 @@ fn builtins_read_their_options() {
         0,
     );
 }
+
+#[test]
+fn bash_reads_the_file_that_bash_env_names() {
+    check("echo x=1 > e; export BASH_ENV=e; bash -c 'echo $x'; sh -c 'echo $x'", "1\n\n", 0);
+    check("BASH_ENV=/none bash -c 'echo ran'", "ran\n", 0);
+}
+
+#[test]
+fn funcnest_bounds_recursion() {
+    check("FUNCNEST=2; f() { echo $1; f $(($1 + 1)); }; (f 1); echo $?", "1\n2\n1\n", 0);
+}
