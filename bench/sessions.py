@@ -10,13 +10,12 @@ import json
 import os
 import random
 import statistics
-import subprocess
 import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
 
-from agents import environment
+from agents import run_quietly
 from scripted_model import ScriptedModel
 
 MODEL = "openai/bench"
@@ -25,15 +24,7 @@ MODEL = "openai/bench"
 def strands(binary: Path, root: Path, model: ScriptedModel) -> float:
     """Runs one turn of the session in `root`, and returns when it was launched."""
     launched = time.perf_counter()
-    subprocess.run(
-        [binary, "--model", MODEL, "--session-id", "long", "-p", "Go on."],
-        cwd=root / "workspace",
-        env=environment(root / "home", model.url),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        check=True,
-    )
+    run_quietly([binary, "--model", MODEL, "--session-id", "long", "-p", "Go on."], root, model.url)
     model.close()
     return launched
 

@@ -4,12 +4,11 @@
 import argparse
 import random
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from agents import environment
+from agents import run_quietly
 from scripted_model import ScriptedModel
 
 PROMPT = "Fix the failing parser tests and keep to the project's conventions."
@@ -20,15 +19,7 @@ def turn(binary: Path, root: Path, commands: list[str], *flags: str) -> list[flo
     """Runs one turn. Returns the ms from launch to the first request, for each command, and from answer to exit."""
     model = ScriptedModel(commands, ["Done."])
     launched = time.perf_counter()
-    subprocess.run(
-        [binary, "--model", "openai/bench", *flags, "-p", PROMPT],
-        cwd=root / "workspace",
-        env=environment(root / "home", model.url),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        check=True,
-    )
+    run_quietly([binary, "--model", "openai/bench", *flags, "-p", PROMPT], root, model.url)
     ends = [exchange.began for exchange in model.exchanges] + [time.perf_counter()]
     model.close()
     starts = [launched] + [exchange.answered for exchange in model.exchanges]

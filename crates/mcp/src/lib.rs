@@ -27,11 +27,6 @@ pub use url::Url;
 /// The size of the largest message, and of all the pages of one list together.
 const MAX_MESSAGE_BYTES: usize = strands_http::MAX_EVENT_BYTES;
 
-fn sha256_hex(text: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// The items of a JSON array, or none if it is anything else.
 fn items(value: &serde_json::Value) -> &[serde_json::Value] {
     value.as_array().map_or(&[], Vec::as_slice)

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use strands_core::text::clip;
 use strands_core::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use strands_http::sha256_hex;
 
-use crate::{Server, content, schema, sha256_hex};
+use crate::{Server, content, schema};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 16_000;
@@ -158,7 +159,7 @@ pub(crate) fn portable_names(wanted: &[String], reserved: &[&str], also: fn(char
     for index in intact.into_iter().chain(changed) {
         let stem = &names[index][..names[index].len().min(MAX_NAME_CHARS - 9)];
         let hashed =
-            (0..).map(|salt| format!("{stem}_{:.8}", sha256_hex(&format!("{salt}{}", wanted[index]))));
+            (0..).map(|salt| format!("{stem}_{:.8}", sha256_hex(format!("{salt}{}", wanted[index]))));
         let mut candidates = [names[index].clone()].into_iter().chain(hashed);
         let free =
             candidates.find(|name| (1..=MAX_NAME_CHARS).contains(&name.len()) && taken.insert(name.clone()));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strands_core::BoxError;
+use strands_http::sha256_hex;
 use strands_storage::write_private;
 
 use super::sources::{USER_FILES, servers_in};
@@ -139,12 +140,4 @@ impl Store {
             _ => Ok(Self::default()),
         }
     }
-}
-
-fn sha256_hex(bytes: &[u8]) -> String {
-    ring::digest::digest(&ring::digest::SHA256, bytes)
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }

@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, HeaderValue, InvalidHeaderValue};
-use ring::{digest, hmac};
+use ring::hmac;
 
 use super::Credential;
-use crate::percent_encode;
+use crate::{hex, percent_encode, sha256_hex};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
@@ -100,12 +100,4 @@ fn canonical_query(pairs: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>
         pairs.map(|(name, value)| [name.as_ref(), value.as_ref()].map(percent_encode)).collect();
     pairs.sort();
     pairs.iter().map(|pair| pair.join("=")).collect::<Vec<_>>().join("&")
-}
-
-fn sha256_hex(text: &str) -> String {
-    hex(digest::digest(&digest::SHA256, text.as_bytes()).as_ref())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

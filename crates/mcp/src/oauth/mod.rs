@@ -19,7 +19,9 @@ use url::Url;
 
 pub use self::login::{Login, logout};
 use crate::transport::endpoint::{body, is_event_stream};
-use crate::{Failure, Host, Remote, sha256_hex};
+use strands_http::sha256_hex;
+
+use crate::{Failure, Host, Remote};
 
 const FORMAT_VERSION: u32 = 1;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
