@@ -1,0 +1,1 @@
+//! Open models run in this process.

@@ -1,0 +1,1 @@
+//! Graphs, swarms and workflows of agents.

@@ -1,0 +1,1 @@
+//! Agent projects: export and import.
