@@ -410,9 +410,9 @@ pub(crate) fn stop_reason(reason: StopReason) -> &'static str {
     match reason {
         Cancelled => "cancelled",
         MaxTokens | LimitTotalTokens | LimitOutputTokens | LimitCost => "max_tokens",
-        LimitTurns => "max_turn_requests",
+        LimitTurns | LimitStructuredOutputAttempts => "max_turn_requests",
         Refusal | ContentFiltered | GuardrailIntervened => "refusal",
-        EndTurn | ToolUse | StopSequence | PauseTurn => "end_turn",
+        EndTurn | ToolUse | StopSequence | PauseTurn | Interrupt => "end_turn",
     }
 }
 

@@ -1,6 +1,5 @@
 //! Gathers a [`Setup`] from the process, the user's configuration and the flags.
 
-use std::env;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
@@ -76,18 +75,7 @@ pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Set
 }
 
 pub(crate) fn host(args: &AgentArgs) -> Result<Host> {
-    let (mut variables, mut opaque_env) = (Vec::new(), Vec::new());
-    for (name, value) in env::vars_os() {
-        match (name.to_str(), value.to_str()) {
-            (Some(name), Some(value)) => variables.push((name.to_owned(), value.to_owned())),
-            _ => opaque_env.push((name, value)),
-        }
-    }
-    let home = env::home_dir().ok_or(Error::new("cannot find your home directory").hint("set HOME"))?;
-    let executable =
-        env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
-    let (env, temp_dir) = (variables.into_iter().collect(), env::temp_dir());
-    let mut host = Host { workspace: PathBuf::new(), home, temp_dir, executable, env, opaque_env };
+    let mut host = Host::of_this_process()?;
     host.workspace =
         directory(&host.absolute(Path::new("."), args.dir.as_deref().unwrap_or(Path::new("."))), "--dir")?;
     Ok(host)

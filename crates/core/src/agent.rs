@@ -1,27 +1,31 @@
 //! The agent loop: call the model, run the tools it asks for, and repeat until it answers.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use serde_json::Value;
 
 use crate::executor::Toolbox;
 use crate::hook::{
-    AfterInvocation, AfterModelCall, AfterTools, BeforeInvocation, BeforeModelCall, BeforeTools, Hooks, Scope,
+    AfterInvocation, AfterModelCall, AfterTools, BeforeInvocation, BeforeModelCall, BeforeTools, Scope,
 };
+use crate::interrupt::{self, Questions};
+use crate::middleware::Sender;
+use crate::output::{Progress, Receiver};
 use crate::reply::normalize;
 use crate::text::estimate_tokens;
 use crate::{
-    Block, BoxError, Change, Conversation, Delta, Event, Executor, Hook, InvalidChange, Message, Metadata,
-    Model, ModelError, ModelErrorKind, ModelRequest, Reply, Run, Sandbox, StopReason, Tool, ToolContext,
-    ToolResult, ToolSpec, ToolUse, Usage, lock,
+    Block, BoxError, Change, Conversation, Delta, Event, Interrupt, InvalidChange, Message, Metadata, Model,
+    ModelCall, ModelError, ModelErrorKind, NextModel, Output, Reply, Run, StopReason, ToolContext,
+    ToolResult, ToolSpec, ToolUse, Unanswered, Usage, lock,
 };
 
 /// How long a model may be silent before the watcher hears of it.
 const STALL_NOTICE: Duration = Duration::from_secs(15);
-const DEFAULT_PARALLEL_TOOLS: usize = 16;
 
 /// A model, its tools and a conversation.
 pub struct Agent {
@@ -30,24 +34,27 @@ pub struct Agent {
     prompt_tokens: u64,
     toolbox: Arc<Toolbox>,
     conversation: Conversation,
+    /// Messages that hooks have yet to hear of. As in Strands, they hear of results after `after_tools`.
+    unannounced: Vec<Arc<Message>>,
+    questions: Questions,
+    hooks_may_pause: bool,
+    /// Only while a typed answer is wanted.
+    output: Option<Arc<Progress>>,
 }
 
-/// Gathers the parts of an [`Agent`].
-#[derive(Clone)]
-pub struct AgentBuilder {
-    pub model: Arc<dyn Model>,
-    pub system_prompt: String,
-    pub tools: Vec<Arc<dyn Tool>>,
-    pub hooks: Vec<Arc<dyn Hook>>,
-    pub sandbox: Option<Arc<dyn Sandbox>>,
-    pub executor: Executor,
-    /// How many calls of one reply may run at once.
-    pub max_parallel_tools: usize,
+/// What an invocation begins with.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Start {
+    /// A user's message. With no blocks, the history is the input.
+    Input(Vec<Block>),
+    /// Answers to the open interrupts, by [`Interrupt::id`]. Those left out are asked again.
+    Answers(Vec<(String, Value)>),
 }
 
 /// How an invocation ended.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
+    /// Why it ended.
     pub stop_reason: StopReason,
     /// The text of the last reply. Empty if the loop stopped before the model had answered.
     pub text: String,
@@ -56,14 +63,29 @@ pub struct Outcome {
 /// Why an invocation failed. The conversation stays valid and can go on.
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
+    /// A model call failed, and retrying did not or would not help.
     #[error(transparent)]
     Model(#[from] ModelError),
+    /// A change could not be recorded, and so was not made.
     #[error("cannot save the session")]
     Record(#[source] io::Error),
+    /// A hook made a change that does not fit the history.
     #[error(transparent)]
     Change(#[from] InvalidChange),
+    /// A hook or an intervention failed.
     #[error(transparent)]
     Hook(BoxError),
+    /// The input does not fit the open interrupts. Nothing has changed.
+    #[error("{0}")]
+    Interrupt(String),
+    /// There is no valid typed answer, even though the model was forced to give one.
+    #[error("the model gave no valid `{name}`: {cause}")]
+    Output {
+        /// The name of the type.
+        name: String,
+        /// What was last wrong.
+        cause: String,
+    },
 }
 
 impl From<BoxError> for AgentError {
@@ -87,46 +109,98 @@ macro_rules! fire {
 }
 
 impl Agent {
-    /// Starts to build an agent on `model`.
-    pub fn builder(model: Arc<dyn Model>) -> AgentBuilder {
-        AgentBuilder {
+    pub(crate) fn new(model: Arc<dyn Model>, system: String, toolbox: Toolbox) -> Self {
+        Self {
             model,
-            system_prompt: String::new(),
-            tools: Vec::new(),
-            hooks: Vec::new(),
-            sandbox: None,
-            executor: Executor::default(),
-            max_parallel_tools: DEFAULT_PARALLEL_TOOLS,
+            prompt_tokens: prompt_tokens(&system, &toolbox),
+            system,
+            toolbox: Arc::new(toolbox),
+            conversation: Conversation::default(),
+            unannounced: Vec::new(),
+            questions: Questions::default(),
+            hooks_may_pause: false,
+            output: None,
         }
     }
 
     /// Answers `input`, running tools as the model asks. With no input, goes on from the history.
     ///
     /// After a cancel, the history holds the text that had arrived and a result for every call.
-    pub async fn invoke(&mut self, mut input: Vec<Block>, run: &Run) -> Result<Outcome, AgentError> {
-        self.close_interrupted_calls(run).await?;
+    pub async fn invoke(&mut self, input: Vec<Block>, run: &Run) -> Result<Outcome, AgentError> {
+        self.start(Start::Input(input), run).await
+    }
+
+    /// Like [`Agent::invoke`], and can also go on after a pause.
+    pub async fn start(&mut self, start: Start, run: &Run) -> Result<Outcome, AgentError> {
+        let (mut input, mut resuming) = match start {
+            Start::Input(input) => {
+                let open = self.interrupts();
+                if !open.is_empty() {
+                    let text = format!("the agent is paused, and waits for {}", interrupt::ids(&open));
+                    return Err(AgentError::Interrupt(text));
+                }
+                self.questions = Questions::default();
+                self.close_interrupted_calls(run).await?;
+                (input, false)
+            }
+            Start::Answers(answers) => {
+                self.questions = Questions::answered(self.conversation.state(), answers)?;
+                (Vec::new(), true)
+            }
+        };
         loop {
+            self.hooks_may_pause = false;
             let mut before = BeforeInvocation { input, cancel: None };
             fire!(self, run, before, before_invocation, &mut before);
             let outcome = match before.cancel {
                 Some(text) => Outcome { stop_reason: StopReason::EndTurn, text },
                 None => {
-                    self.append(Message::user(before.input), run).await?;
-                    self.take_turns(run).await?
+                    if std::mem::take(&mut resuming) {
+                        interrupt::forget(self.conversation.state());
+                        self.conversation.record_state(run).await?;
+                        // Nothing may come between the open calls and their results.
+                        run.steering.push(before.input);
+                    } else {
+                        self.append(Message::user(before.input), run).await?;
+                    }
+                    self.take_turns_until_paused(run).await?
                 }
             };
             let mut after = AfterInvocation { outcome, resume: None };
             fire!(self, run, after, after_invocation, &mut after);
             self.conversation.record_state(run).await?;
             match after.resume {
-                Some(next) if !run.cancel.is_cancelled() => input = next,
+                Some(next) if !run.cancel.is_cancelled() && self.interrupts().is_empty() => input = next,
                 _ => return Ok(after.outcome),
             }
         }
     }
 
-    /// Answers the calls that an earlier process left open, saying that they were interrupted.
+    /// Like [`Agent::start`], for a typed answer. There is none if the loop stopped for another reason.
+    pub async fn start_typed<T: Send + 'static>(
+        &mut self,
+        start: Start,
+        output: Output<T>,
+        run: &Run,
+    ) -> Result<(Outcome, Option<T>), AgentError> {
+        let (receiver, usual) = (Arc::new(Receiver::new(output)), self.toolbox.clone());
+        let mut toolbox = Toolbox::clone(&usual);
+        toolbox.add(receiver.clone());
+        self.set_toolbox(Arc::new(toolbox));
+        self.output = Some(receiver.progress.clone());
+        let extended = Extended { agent: self, usual };
+        let outcome = extended.agent.start(start, run).await?;
+        Ok((outcome, lock(&receiver.value).take()))
+    }
+
+    /// The questions that the agent has paused for, in this process or an earlier one.
+    pub fn interrupts(&self) -> Vec<Interrupt> {
+        interrupt::pending(self.conversation.state())
+    }
+
+    /// Answers the calls that an earlier process or a pause left open, saying that they were interrupted.
     pub async fn close_interrupted_calls(&mut self, run: &Run) -> Result<(), AgentError> {
+        interrupt::forget(self.conversation.state());
         for result in self.conversation.interrupted_results() {
             self.conversation.commit(Change::ToolResult(result), run).await?;
         }
@@ -144,10 +218,14 @@ impl Agent {
 
     /// Records and applies a change to the conversation, and tells hooks of any message that it appends.
     pub async fn commit(&mut self, change: Change, run: &Run) -> Result<(), AgentError> {
-        for message in self.conversation.commit(change, run).await? {
-            fire!(self, run, before, message_added, &message);
-        }
-        Ok(())
+        let added = self.conversation.commit(change, run).await?;
+        self.unannounced.extend(added);
+        self.announce(run).await
+    }
+
+    /// Records the state values that changed, which otherwise waits for the next change to the conversation.
+    pub async fn record_state(&mut self, run: &Run) -> Result<(), AgentError> {
+        self.conversation.record_state(run).await
     }
 
     /// The model.
@@ -190,60 +268,107 @@ impl Agent {
             model: self.model.clone(),
             messages: self.conversation.snapshot(),
             nested: false,
+            questions: None,
             toolbox: self.toolbox.clone(),
         }
     }
 
+    fn set_toolbox(&mut self, toolbox: Arc<Toolbox>) {
+        self.prompt_tokens = prompt_tokens(&self.system, &toolbox);
+        self.toolbox = toolbox;
+        self.conversation.request_parts().1.clear();
+    }
+
+    async fn announce(&mut self, run: &Run) -> Result<(), AgentError> {
+        for message in std::mem::take(&mut self.unannounced) {
+            fire!(self, run, before, message_added, &message);
+        }
+        Ok(())
+    }
+
+    async fn take_turns_until_paused(&mut self, run: &Run) -> Result<Outcome, AgentError> {
+        let outcome = self.take_turns(run).await;
+        self.hooks_may_pause = false;
+        match outcome {
+            Err(AgentError::Hook(_)) if self.questions.any_pending() => {
+                if run.cancel.is_cancelled() {
+                    self.close_interrupted_calls(run).await?;
+                    return Ok(Outcome::silent(StopReason::Cancelled));
+                }
+                self.questions.save(self.conversation.state());
+                Ok(Outcome::silent(StopReason::Interrupt))
+            }
+            other => other,
+        }
+    }
+
     async fn take_turns(&mut self, run: &Run) -> Result<Outcome, AgentError> {
+        let mut calls = self.conversation.unanswered_calls();
         loop {
+            if !calls.is_empty() {
+                if let Some(text) = self.run_tools(&calls, run).await? {
+                    self.append(Message::assistant(vec![Block::Text(text.clone())]), run).await?;
+                    return Ok(Outcome { stop_reason: StopReason::EndTurn, text });
+                }
+                if let Some(output) = self.output.as_ref().filter(|_| !run.cancel.is_cancelled())
+                    && let Some(stop_reason) = output.judge(&calls)?
+                {
+                    return Ok(Outcome::silent(stop_reason));
+                }
+            }
             if let Err(stop_reason) = run.begin_turn() {
-                return Ok(Outcome { stop_reason, text: String::new() });
+                return Ok(Outcome::silent(stop_reason));
             }
             self.append(Message::user(run.steering.take()), run).await?;
 
-            let Reply { content, stop_reason, usage, .. } = self.call_model(run).await?;
-            let metadata = Some(Metadata { model: self.model.id().to_owned(), usage });
+            let (Reply { content, stop_reason, usage, .. }, author) = self.call_model(run).await?;
+            self.questions.end_step();
+            let metadata =
+                Some(Metadata { model: author.as_ref().unwrap_or(&self.model).id().into(), usage });
             let mut message = Message { metadata, ..Message::assistant(content) };
             let outcome = Outcome { stop_reason, text: message.text() };
             if matches!(stop_reason, StopReason::Refusal | StopReason::ContentFiltered) {
                 // Sent back, the blocked reply would get every later request blocked too.
                 message.content = vec![Block::injected("loop", "[This reply was withheld by the provider.]")];
             }
-            let calls: Vec<_> = message.tool_uses().cloned().collect();
+            calls = message.tool_uses().cloned().collect();
             self.append(message, run).await?;
             if let Some(Ok(window)) = run.cancel.run_until_cancelled(self.model.context_window()).await {
                 run.emit(Event::ContextUsed { tokens: self.context_tokens(), window });
             }
 
-            match stop_reason {
-                StopReason::ToolUse => {
-                    if let Some(text) = self.run_tools(&calls, run).await? {
-                        self.append(Message::assistant(vec![Block::Text(text.clone())]), run).await?;
-                        return Ok(Outcome { stop_reason: StopReason::EndTurn, text });
-                    }
-                }
-                StopReason::PauseTurn => {}
-                StopReason::EndTurn if !run.steering.is_empty() => {}
+            match (stop_reason, self.output.clone()) {
+                (StopReason::ToolUse | StopReason::PauseTurn, _) => {}
+                (StopReason::EndTurn, _) if !run.steering.is_empty() => {}
+                // A hook that answered in the model's place has the last word.
+                (StopReason::EndTurn, Some(output)) if author.is_some() => match output.judge(&[])? {
+                    Some(stop_reason) => return Ok(Outcome { stop_reason, ..outcome }),
+                    None => self.append(Message::user(vec![output.force()]), run).await?,
+                },
                 _ => return Ok(outcome),
             }
         }
     }
 
-    /// Gets one reply, through as many attempts as hooks, recovery and the retry policy call for.
-    async fn call_model(&mut self, run: &Run) -> Result<Reply, AgentError> {
+    /// Gets one reply, through as many attempts as hooks, recovery and the retry policy call for. Also gives
+    /// the model that wrote it, unless a hook did.
+    async fn call_model(&mut self, run: &Run) -> Result<(Reply, Option<Arc<dyn Model>>), AgentError> {
         let (mut retries, mut repeats) = (run.retry.start(), 0);
         loop {
             let mut before = BeforeModelCall { cancel: None };
+            self.hooks_may_pause = true;
             fire!(self, run, before, before_model_call, &mut before);
+            self.pause_if_asked()?;
             if let Some(text) = before.cancel {
-                return Ok(local_reply(text, StopReason::EndTurn));
+                return Ok((local_reply(text, StopReason::EndTurn), None));
             }
-            let mut after = AfterModelCall { result: self.stream(run).await, repeats, retry: false };
+            let (result, author) = self.stream(run).await;
+            let mut after = AfterModelCall { result, repeats, retry: false };
             fire!(self, run, after, after_model_call, &mut after);
             match after.result {
                 Ok(mut reply) if !after.retry || run.cancel.is_cancelled() => {
                     normalize(&mut reply, &self.conversation);
-                    return Ok(reply);
+                    return Ok((reply, Some(author)));
                 }
                 _ => run.emit(Event::ReplyDiscarded),
             }
@@ -261,6 +386,12 @@ impl Agent {
         }
     }
 
+    /// An open question pauses the invocation even if the code that asked it went on.
+    fn pause_if_asked(&mut self) -> Result<(), AgentError> {
+        self.hooks_may_pause = false;
+        if self.questions.any_pending() { Err(AgentError::Hook(Unanswered::Paused.into())) } else { Ok(()) }
+    }
+
     /// A change to the history that may cure `error`. Each removes something, so recovery ends.
     fn recovery(&self, error: &ModelError) -> Option<Change> {
         match error.kind {
@@ -271,7 +402,7 @@ impl Agent {
     }
 
     /// Makes one attempt. A cancel gives a reply that holds the text so far.
-    async fn stream(&mut self, run: &Run) -> Result<Reply, ModelError> {
+    async fn stream(&mut self, run: &Run) -> (Result<Reply, ModelError>, Arc<dyn Model>) {
         let (partial, heard) = (Mutex::new(String::new()), AtomicBool::new(false));
         let sink = |delta: Delta<'_>| {
             heard.store(true, Ordering::Relaxed);
@@ -285,36 +416,48 @@ impl Agent {
                 Delta::ToolInput(_) => {}
             }
         };
-        let (messages, cache) = self.conversation.request_parts();
+        let cache = std::mem::take(self.conversation.request_parts().1).into();
+        let (messages, state) = (self.conversation.messages(), self.conversation.state());
         tracing::debug!(model = self.model.id(), messages = messages.len(), "calling the model");
         run.emit(Event::ModelCallStarted);
-        let request = ModelRequest { system: &self.system, tools: &self.toolbox.specs, messages, cache };
-        let reply = tokio::select! {
+        let forced = self.output.as_ref().filter(|output| output.is_forced());
+        let tools = forced.map_or(&self.toolbox.specs[..], |output| std::slice::from_ref(&output.spec));
+        let call = ModelCall {
+            model: self.model.clone(),
+            system: Cow::Borrowed(&self.system),
+            tools: tools.into(),
+            messages: messages.into(),
+            force_tool: forced.is_some(),
+            state,
+            run,
+        };
+        let usual = ModelCall { tools: Cow::Borrowed(&self.toolbox.specs), ..call.clone() };
+        let sender = Sender { usual: &usual, cache, sink: &sink, author: Mutex::new(self.model.clone()) };
+        let result = tokio::select! {
             biased;
             () = run.cancel.cancelled() => {
-                return Ok(local_reply(std::mem::take(&mut lock(&partial)), StopReason::Cancelled));
+                Ok(local_reply(std::mem::take(&mut lock(&partial)), StopReason::Cancelled))
             }
-            reply = self.model.stream(request, &sink) => reply?,
+            result = NextModel { rest: &self.toolbox.middleware, sender: &sender }.run(call) => result,
             never = report_stalls(&heard, run) => match never {},
         };
-        run.charge(&*self.model, &reply);
-        let has_calls = reply.content.iter().any(|block| matches!(block, Block::ToolUse(_)));
-        if reply.stop_reason == StopReason::ToolUse && !has_calls {
-            let message = "the model stopped to call a tool, but sent no call";
-            let error = ModelError::new(ModelErrorKind::Transient, message);
-            return Err(ModelError { retry_after: Some(Duration::ZERO), ..error });
-        }
-        Ok(reply)
+        let author = lock(&sender.author).clone();
+        let cache = sender.cache.into_inner();
+        *self.conversation.request_parts().1 = cache;
+        (result.and_then(with_promised_call), author)
     }
 
     /// Runs the calls of one reply, recording each result as it comes. Returns text that ends the turn.
     async fn run_tools(&mut self, calls: &[ToolUse], run: &Run) -> Result<Option<String>, AgentError> {
         let mut before = BeforeTools { calls, cancel: None };
+        self.hooks_may_pause = true;
         fire!(self, run, before, before_tools, &mut before);
+        self.pause_if_asked()?;
         let (toolbox, refusal) = (self.toolbox.clone(), &before.cancel);
         for group in toolbox.schedule(calls) {
             let start = |call: &ToolUse| {
-                let (toolbox, cx, call) = (&toolbox, self.tool_context(&call.id, run), call.clone());
+                let (toolbox, mut cx, call) = (&toolbox, self.tool_context(&call.id, run), call.clone());
+                cx.questions = run.can_pause.then(|| self.questions.clone());
                 async move {
                     match refusal {
                         Some(text) => (ToolResult::error(call.id, text), None),
@@ -325,61 +468,66 @@ impl Agent {
             let waiting: Vec<_> = group.iter().map(start).collect();
             let mut running = futures_util::stream::iter(waiting).buffer_unordered(toolbox.max_parallel);
             while let Some((result, change)) = running.next().await {
+                if self.questions.holds_up(&result.id) {
+                    continue;
+                }
                 let finished = Event::ToolFinished { result: result.clone(), change: change.map(Arc::new) };
-                self.commit(Change::ToolResult(result), run).await?;
+                self.unannounced = self.conversation.commit(Change::ToolResult(result), run).await?;
                 run.emit(finished);
             }
+            self.pause_if_asked()?;
         }
         let mut after = AfterTools { end_turn: None };
         fire!(self, run, after, after_tools, &mut after);
+        self.questions.end_step();
+        self.announce(run).await?;
         Ok(after.end_turn)
     }
 }
 
-impl AgentBuilder {
-    /// Sets the system prompt.
-    pub fn system_prompt(self, text: impl Into<String>) -> Self {
-        Self { system_prompt: text.into(), ..self }
-    }
-
-    /// Adds a tool. It replaces an earlier one of the same name.
-    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
-        self.tools.push(Arc::new(tool));
-        self
-    }
-
-    /// Adds a hook.
-    pub fn hook(mut self, hook: impl Hook + 'static) -> Self {
-        self.hooks.push(Arc::new(hook));
-        self
-    }
-
-    /// Sets where tools act.
-    pub fn sandbox(self, sandbox: Arc<dyn Sandbox>) -> Self {
-        Self { sandbox: Some(sandbox), ..self }
-    }
-
-    /// Sets how the calls of one reply are scheduled.
-    pub fn executor(self, executor: Executor) -> Self {
-        Self { executor, ..self }
-    }
-
-    /// The agent, with an empty conversation.
-    pub fn build(self) -> Agent {
-        let Self { model, system_prompt: system, tools: added, hooks, sandbox, executor, max_parallel_tools } =
-            self;
-        let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
-        for tool in added {
-            tools.retain(|earlier| earlier.spec().name != tool.spec().name);
-            tools.push(tool);
+impl Scope<'_> {
+    /// Gives the answer to the question `name`, or else pauses the invocation until there is one.
+    ///
+    /// It is for `before_model_call` and `before_tools`, which then run again from their start.
+    pub fn interrupt(&self, name: &str, reason: impl Into<Value>) -> Result<Value, Unanswered> {
+        if !(self.run.can_pause && self.agent.hooks_may_pause) {
+            return Err(Unanswered::CannotPause);
         }
-        let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
-        let prompt_tokens =
-            estimate_tokens(&system) + specs.iter().map(ToolSpec::estimate_tokens).sum::<u64>();
-        let (hooks, max_parallel) = (Hooks::new(hooks), max_parallel_tools.max(1));
-        let toolbox = Arc::new(Toolbox { tools, specs, hooks, sandbox, executor, max_parallel });
-        Agent { model, system, prompt_tokens, toolbox, conversation: Conversation::default() }
+        self.agent.questions.ask(None, name, reason.into())
     }
+}
+
+impl Outcome {
+    fn silent(stop_reason: StopReason) -> Self {
+        Self { stop_reason, text: String::new() }
+    }
+}
+
+/// An agent with the tool that takes a typed answer. It loses that again, however the invocation ends.
+struct Extended<'a> {
+    agent: &'a mut Agent,
+    usual: Arc<Toolbox>,
+}
+
+impl Drop for Extended<'_> {
+    fn drop(&mut self) {
+        self.agent.output = None;
+        self.agent.set_toolbox(self.usual.clone());
+    }
+}
+
+fn prompt_tokens(system: &str, toolbox: &Toolbox) -> u64 {
+    estimate_tokens(system) + toolbox.specs.iter().map(ToolSpec::estimate_tokens).sum::<u64>()
+}
+
+fn with_promised_call(reply: Reply) -> Result<Reply, ModelError> {
+    let has_calls = reply.content.iter().any(|block| matches!(block, Block::ToolUse(_)));
+    if reply.stop_reason == StopReason::ToolUse && !has_calls {
+        let error =
+            ModelError::new(ModelErrorKind::Transient, "the model stopped to call a tool, but sent no call");
+        return Err(ModelError { retry_after: Some(Duration::ZERO), ..error });
+    }
+    Ok(reply)
 }
 
 fn local_reply(text: String, stop_reason: StopReason) -> Reply {

@@ -14,7 +14,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentError, Block, Event, Message, RequestCache, ResultBlock, Role, Run, State, ToolResult};
+use crate::{
+    AgentError, Block, Event, Message, RequestCache, ResultBlock, Role, Run, State, ToolResult, ToolUse,
+};
 
 const INTERRUPTED: &str =
     "The call was interrupted before it returned. It may have had effects: check before you repeat it.";
@@ -30,13 +32,28 @@ pub enum Change {
     /// Answers one call of the last message. The last answer appends the message that holds them all.
     ToolResult(ToolResult),
     /// Puts `messages` in place of those from `start` up to but excluding `end`, as compaction does.
-    Replace { start: usize, end: usize, messages: Vec<Arc<Message>> },
+    Replace {
+        /// The index of the first message that goes.
+        start: usize,
+        /// The index after the last.
+        end: usize,
+        /// What takes their place.
+        messages: Vec<Arc<Message>>,
+    },
     /// Turns images and documents into notes, in the message at `start` and all after it.
-    DropMedia { start: usize },
+    DropMedia {
+        /// The index of the first message that is changed.
+        start: usize,
+    },
     /// Removes reasoning and provider data from every message.
     DropReasoning {},
     /// Sets a [`State`] value.
-    State { key: String, value: Value },
+    State {
+        /// Its name.
+        key: String,
+        /// Its new value.
+        value: Value,
+    },
 }
 
 /// Makes changes durable.
@@ -168,6 +185,16 @@ impl Conversation {
     pub(crate) fn interrupted_results(&self) -> Vec<ToolResult> {
         let unanswered = self.open_calls.iter().filter(|(_, slot)| slot.is_none());
         unanswered.map(|(id, _)| ToolResult::error(id, INTERRUPTED)).collect()
+    }
+
+    /// The calls of the last message that have no result yet.
+    pub(crate) fn unanswered_calls(&self) -> Vec<ToolUse> {
+        let calls = self.messages.last().into_iter().flat_map(|message| message.tool_uses());
+        calls
+            .zip(&self.open_calls)
+            .filter(|(_, (_, slot))| slot.is_none())
+            .map(|(call, _)| call.clone())
+            .collect()
     }
 
     /// The change that might get a request accepted after its media was refused: first what the provider

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::hook::{AfterToolCall, BeforeToolCall, Hooks};
 use crate::text::error_chain;
 use crate::{
-    Access, Event, FileChange, Sandbox, Tool, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
-    ToolUse,
+    Access, Event, FileChange, Middleware, NextTool, Sandbox, Tool, ToolCall, ToolContext, ToolError,
+    ToolOutput, ToolResult, ToolSpec, ToolUse,
 };
 
 /// How long a tool that handles cancellation may take to wind up.
@@ -26,19 +26,30 @@ pub enum Executor {
     /// Together, except that a file write runs alone: after the calls before it and before those after it.
     #[default]
     Concurrent,
+    /// One at a time.
     Sequential,
 }
 
+#[derive(Clone)]
 pub(crate) struct Toolbox {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) specs: Vec<ToolSpec>,
     pub(crate) hooks: Hooks,
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) sandbox: Option<Arc<dyn Sandbox>>,
     pub(crate) executor: Executor,
     pub(crate) max_parallel: usize,
 }
 
 impl Toolbox {
+    /// Adds a tool in place of any that has its name.
+    pub(crate) fn add(&mut self, tool: Arc<dyn Tool>) {
+        self.tools.retain(|earlier| earlier.spec().name != tool.spec().name);
+        self.specs.retain(|earlier| earlier.name != tool.spec().name);
+        self.specs.push(tool.spec().clone());
+        self.tools.push(tool);
+    }
+
     /// Splits `calls` into groups that run one after the other.
     pub(crate) fn schedule<'a>(&self, calls: &'a [ToolUse]) -> Vec<&'a [ToolUse]> {
         let runs_alone = |call: &ToolUse| {
@@ -55,10 +66,19 @@ impl Toolbox {
         loop {
             let mut effective = call.clone();
             let output = match self.admit(&cx, &mut effective).await {
-                Ok(tool) => invoke(&cx, &*tool, &effective).await,
+                Ok(_) if cx.is_paused() => Err(ToolError::new(NOT_RUN)),
+                Ok(tool) => {
+                    let call =
+                        ToolCall { tool: tool.clone(), input: effective.input.clone(), cx: cx.clone() };
+                    supervise(&cx, &*tool, NextTool(&self.middleware).run(call)).await
+                }
                 Err(error) => Err(error),
             };
-            let (event, change) = self.review(&cx, &effective, output).await;
+            if cx.is_paused() {
+                return (ToolResult::error(call.id, NOT_RUN), None);
+            }
+            // A pause from here on would run the tool a second time.
+            let (event, change) = self.review(&cx.unpausable(), &effective, output).await;
             if !event.retry || cx.run.cancel.is_cancelled() {
                 return (event.result, change);
             }
@@ -67,7 +87,9 @@ impl Toolbox {
 
     /// Runs a call that the `before_tool_call` hooks have already admitted.
     pub(crate) async fn run_admitted(&self, cx: &ToolContext, tool: &dyn Tool, call: &ToolUse) -> ToolResult {
-        self.review(cx, call, invoke(cx, tool, call).await).await.0.result
+        let cx = &cx.unpausable();
+        let output = supervise(cx, tool, async { tool.call(cx.clone(), call.input.clone()).await }).await;
+        self.review(cx, call, output).await.0.result
     }
 
     /// Finds the tool and lets hooks change or refuse the call.
@@ -129,11 +151,16 @@ impl Toolbox {
     }
 }
 
-async fn invoke(cx: &ToolContext, tool: &dyn Tool, call: &ToolUse) -> Result<ToolOutput, ToolError> {
+/// Keeps a call that panics or ignores a cancel from taking the invocation with it.
+async fn supervise(
+    cx: &ToolContext,
+    tool: &dyn Tool,
+    call: impl Future<Output = Result<ToolOutput, ToolError>>,
+) -> Result<ToolOutput, ToolError> {
     if cx.run.cancel.is_cancelled() {
         return Err(ToolError::new(NOT_RUN));
     }
-    let running = AssertUnwindSafe(tool.call(cx.clone(), call.input.clone())).catch_unwind();
+    let running = AssertUnwindSafe(call).catch_unwind();
     let given_up = async {
         cx.run.cancel.cancelled().await;
         if tool.handles_cancel() {
@@ -143,7 +170,7 @@ async fn invoke(cx: &ToolContext, tool: &dyn Tool, call: &ToolUse) -> Result<Too
     tokio::select! {
         biased;
         finished = running => finished
-            .unwrap_or_else(|_| Err(ToolError(format!("the tool `{}` crashed", call.name))))
+            .unwrap_or_else(|_| Err(ToolError(format!("the tool `{}` crashed", tool.spec().name))))
             .map_err(|ToolError(text)| ToolError(format!("Error: {text}"))),
         () = given_up => Err(ToolError::new(CANCELLED)),
     }

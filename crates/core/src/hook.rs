@@ -73,12 +73,15 @@ pub trait Hook: Send + Sync {
 
 /// What a hook can reach between tool calls.
 pub struct Scope<'a> {
+    /// The agent, with its conversation.
     pub agent: &'a mut Agent,
+    /// The invocation.
     pub run: &'a Run,
 }
 
 /// See [`Hook::before_invocation`].
 pub struct BeforeInvocation {
+    /// The user's message. It is empty when a paused invocation goes on.
     pub input: Vec<Block>,
     /// Set to answer with this text and call no model.
     pub cancel: Option<String>,
@@ -92,6 +95,7 @@ pub struct BeforeModelCall {
 
 /// See [`Hook::after_model_call`].
 pub struct AfterModelCall {
+    /// The reply or the failure. A hook may replace it.
     pub result: Result<Reply, ModelError>,
     /// How many times hooks have already had this call repeated.
     pub repeats: u32,
@@ -101,6 +105,7 @@ pub struct AfterModelCall {
 
 /// See [`Hook::before_tools`].
 pub struct BeforeTools<'a> {
+    /// The calls that have yet to run.
     pub calls: &'a [ToolUse],
     /// Set to fail every call with this text.
     pub cancel: Option<String>,
@@ -110,6 +115,7 @@ pub struct BeforeTools<'a> {
 pub struct BeforeToolCall {
     /// Changes reach the tool and later hooks, not the history.
     pub call: ToolUse,
+    /// The tool that will run. A hook may put another in its place.
     pub tool: Arc<dyn Tool>,
     /// Set to fail the call with this text. Later hooks are skipped.
     pub cancel: Option<String>,
@@ -117,7 +123,9 @@ pub struct BeforeToolCall {
 
 /// See [`Hook::after_tool_call`].
 pub struct AfterToolCall<'a> {
+    /// The call as it ran.
     pub call: &'a ToolUse,
+    /// What the model will read.
     pub result: ToolResult,
     /// Set to discard the result and make the call again.
     pub retry: bool,
@@ -131,13 +139,14 @@ pub struct AfterTools {
 
 /// See [`Hook::after_invocation`].
 pub struct AfterInvocation {
+    /// What the caller will get.
     pub outcome: Outcome,
     /// Set to go on with this input, under the same limits. With no blocks, the history is the input.
     pub resume: Option<Vec<Block>>,
 }
 
 /// The hooks of an agent, in both running orders.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Hooks {
     pub(crate) before: Vec<Arc<dyn Hook>>,
     pub(crate) after: Vec<Arc<dyn Hook>>,

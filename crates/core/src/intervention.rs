@@ -8,7 +8,7 @@ use crate::hook::{
     AfterModelCall, AfterToolCall, BeforeInvocation, BeforeModelCall, BeforeToolCall, HookResult, Scope,
 };
 use crate::text::error_chain;
-use crate::{Access, Block, BoxError, FileChange, Hook, Message, ToolContext, ToolUse};
+use crate::{Access, Block, BoxError, FileChange, Hook, Message, ToolContext, ToolUse, Unanswered, is_yes};
 
 /// A named policy. Every check is optional; to transform something, edit the event and proceed.
 #[allow(unused_variables)]
@@ -46,6 +46,12 @@ pub trait Intervention: Send + Sync {
         Ok(Decision::Proceed)
     }
 
+    /// Asks about a call for which this policy said [`Decision::Confirm`], once every policy has passed it.
+    /// By default the invocation pauses, and `true`, `"y"` or `"yes"` agree. An [`Approver`] takes its place.
+    async fn confirm(&self, cx: &ToolContext, call: &ToolUse, prompt: &str) -> Result<bool, BoxError> {
+        Ok(is_yes(&cx.interrupt(self.name(), prompt)?))
+    }
+
     /// May only transform the result.
     async fn after_tool_call(&self, cx: &ToolContext, event: &mut AfterToolCall<'_>) -> HookResult {
         Ok(())
@@ -55,6 +61,7 @@ pub trait Intervention: Send + Sync {
 /// A policy's verdict.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Decision {
+    /// No objection.
     Proceed,
     /// Stop, with this reason. Later policies are skipped.
     Deny(String),
@@ -67,8 +74,11 @@ pub enum Decision {
 /// What happens when a policy itself fails.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnError {
+    /// It fails as a hook does.
     Throw,
+    /// The policy is passed over.
     Proceed,
+    /// The policy denies.
     Deny,
 }
 
@@ -84,7 +94,9 @@ pub trait Approver: Send + Sync {
 pub struct ApprovalRequest {
     /// Exactly what will run.
     pub call: ToolUse,
+    /// What it would touch.
     pub access: Access,
+    /// What it would do to a file.
     pub preview: Option<FileChange>,
     /// The name of each policy that asks, and its reason.
     pub reasons: Vec<(String, String)>,
@@ -93,6 +105,7 @@ pub struct ApprovalRequest {
 /// A person's answer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Approval {
+    /// The call may run.
     Allow,
     /// With the reason that the model is given.
     Deny(String),
@@ -101,18 +114,20 @@ pub enum Approval {
 /// Policies in the order in which they are consulted, as one hook.
 ///
 /// A person is asked at most once for a call, after every policy has passed it and made its changes, so an
-/// approval covers exactly what runs. With nobody to ask, the call is denied.
+/// approval covers exactly what runs. With no approver, each policy asks in its own way.
 pub struct Interventions {
+    /// The policies.
     pub handlers: Vec<Arc<dyn Intervention>>,
+    /// Who is asked for all of them at once.
     pub approver: Option<Arc<dyn Approver>>,
 }
 
 /// The decisions of all policies at one point.
 #[derive(Default)]
-struct Verdict {
+struct Verdict<'a> {
     denial: Option<String>,
     guidance: Vec<String>,
-    confirmations: Vec<(String, String)>,
+    confirmations: Vec<(&'a dyn Intervention, String)>,
 }
 
 /// Consults each policy until one denies. A macro, because the checks borrow their events differently.
@@ -164,16 +179,16 @@ impl Hook for Interventions {
         let verdict = consult!(self, handler => handler.before_tool_call(cx, event));
         if let Some(refusal) = verdict.refusal() {
             event.cancel = Some(refusal);
-        } else if let Some(unconfirmed) = verdict.unconfirmed() {
+        } else if !verdict.confirmations.is_empty() {
             let Some(approver) = &self.approver else {
-                event.cancel = Some(format!("{unconfirmed} (there is nobody to ask)"));
+                event.cancel = verdict.confirm(cx, &event.call).await?;
                 return Ok(());
             };
             let request = ApprovalRequest {
                 call: event.call.clone(),
                 access: event.tool.access(&event.call.input),
                 preview: event.tool.preview(cx, &event.call.input).await,
-                reasons: verdict.confirmations,
+                reasons: verdict.confirmations.into_iter().map(|(by, why)| (by.name().into(), why)).collect(),
             };
             if let Approval::Deny(reason) = approver.approve(request).await {
                 event.cancel = Some(format!("CONFIRMATION_FAILED: {reason}"));
@@ -193,8 +208,8 @@ impl Hook for Interventions {
     }
 }
 
-impl Verdict {
-    fn add(&mut self, handler: &dyn Intervention, decision: Result<Decision, BoxError>) -> HookResult {
+impl<'a> Verdict<'a> {
+    fn add(&mut self, handler: &'a dyn Intervention, decision: Result<Decision, BoxError>) -> HookResult {
         let name = handler.name();
         let decision = decision.or_else(|error| match handler.on_error() {
             OnError::Throw => Err(error),
@@ -205,7 +220,7 @@ impl Verdict {
             Decision::Proceed => {}
             Decision::Deny(reason) => self.denial = Some(format!("DENIED: {reason}")),
             Decision::Guide(feedback) => self.guidance.push(format!("[{name}] {feedback}")),
-            Decision::Confirm(reason) => self.confirmations.push((name.to_owned(), reason)),
+            Decision::Confirm(reason) => self.confirmations.push((handler, reason)),
         }
         Ok(())
     }
@@ -218,6 +233,22 @@ impl Verdict {
 
     fn unconfirmed(&self) -> Option<String> {
         self.confirmations.first().map(|(_, reason)| format!("CONFIRMATION_FAILED: {reason}"))
+    }
+
+    /// Lets each policy ask, and gives the first refusal.
+    async fn confirm(&self, cx: &ToolContext, call: &ToolUse) -> Result<Option<String>, BoxError> {
+        for (handler, prompt) in &self.confirmations {
+            let note = match handler.confirm(cx, call, prompt).await {
+                Ok(true) => continue,
+                Ok(false) => "",
+                Err(error) if error.downcast_ref() == Some(&Unanswered::CannotPause) => {
+                    " (there is nobody to ask)"
+                }
+                Err(error) => return Err(error),
+            };
+            return Ok(Some(format!("CONFIRMATION_FAILED: {prompt}{note}")));
+        }
+        Ok(None)
     }
 
     async fn send_guidance(&self, cx: &mut Scope<'_>) -> HookResult {

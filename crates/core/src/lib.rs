@@ -3,17 +3,24 @@
 //! This crate knows nothing of files, processes, networks or the environment. It reaches them through
 //! [`Model`], [`Tool`], [`Sandbox`], [`Storage`] and [`Recorder`].
 
+#![warn(missing_docs)]
+
 mod agent;
+mod builder;
 mod conversation;
 mod env;
 mod event;
 mod executor;
 pub mod hook;
+mod interrupt;
 mod intervention;
 mod message;
+mod middleware;
 mod model;
+mod output;
 mod reply;
 mod retry;
+mod review;
 mod run;
 pub mod sandbox;
 mod state;
@@ -22,22 +29,28 @@ pub mod text;
 mod tool;
 mod usage;
 
-pub use agent::{Agent, AgentBuilder, AgentError, Outcome};
+pub use agent::{Agent, AgentError, Outcome, Start};
 pub use async_trait::async_trait;
+pub use builder::AgentBuilder;
 pub use conversation::{Change, Conversation, InvalidChange, Recorder};
 pub use env::Env;
 pub use event::{Event, EventSink};
 pub use executor::Executor;
 pub use hook::Hook;
+pub use interrupt::{Interrupt, Unanswered, is_yes};
 pub use intervention::{Approval, ApprovalRequest, Approver, Decision, Intervention, Interventions, OnError};
 pub use message::{
     Block, Document, Image, ImageFormat, MediaSource, Message, Metadata, Reasoning, ResultBlock, Role,
     ToolResult, ToolStatus, ToolUse,
 };
+pub use middleware::{Middleware, ModelCall, NextModel, NextTool, ToolCall};
 pub use model::{
     Delta, DeltaSink, Model, ModelError, ModelErrorKind, ModelRequest, Reply, RequestCache, StopReason,
+    check_history,
 };
-pub use retry::RetryPolicy;
+pub use output::Output;
+pub use retry::{Backoff, Jitter, RetryPolicy};
+pub use review::{Classifier, ModelClassifier};
 pub use run::{Limits, Run, Steering};
 pub use sandbox::Sandbox;
 pub use state::State;

@@ -15,8 +15,11 @@ const MEDIA_TOKENS: u64 = 1_600;
 /// One entry of a conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
+    /// Who wrote it.
     pub role: Role,
+    /// Its parts, in order.
     pub content: Vec<Block>,
+    /// Only if a model wrote it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
 }
@@ -25,7 +28,9 @@ pub struct Message {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    /// A person, a tool or the harness.
     User,
+    /// The model.
     Assistant,
 }
 
@@ -34,6 +39,7 @@ pub enum Role {
 pub struct Metadata {
     /// The [`Model::id`](crate::Model::id) of its author. Providers use it to leave out foreign reasoning.
     pub model: String,
+    /// What the call consumed.
     pub usage: Usage,
 }
 
@@ -41,16 +47,24 @@ pub struct Metadata {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Block {
+    /// Text that a person or the model wrote.
     Text(String),
     /// Text that the harness added for the model. It is sent like any text and hidden from transcripts.
     Injected {
+        /// The feature that added it.
         source: String,
+        /// What the model reads.
         text: String,
     },
+    /// A picture.
     Image(Image),
+    /// A file.
     Document(Document),
+    /// The model's reasoning.
     Reasoning(Reasoning),
+    /// A call to a tool.
     ToolUse(ToolUse),
+    /// The result of a call.
     ToolResult(ToolResult),
     /// Data that only the provider that wrote it understands, such as a server-side search or a
     /// signature for the next block. That provider echoes it in place; the others leave it out.
@@ -63,7 +77,9 @@ pub enum Block {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Reasoning {
+    /// What can be read of it.
     pub text: String,
+    /// The provider's proof that the model wrote it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
     /// Encrypted reasoning, as the provider sent it.
@@ -80,6 +96,7 @@ pub struct ToolUse {
     /// In a conversation, unique and of the form `[A-Za-z0-9_-]{1,40}`. In a reply, anything.
     #[serde(rename = "toolUseId")]
     pub id: String,
+    /// The tool's name.
     pub name: String,
     /// Always an object, as providers demand.
     pub input: Value,
@@ -91,9 +108,12 @@ pub struct ToolUse {
 /// The answer to one [`ToolUse`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
+    /// The id of the call.
     #[serde(rename = "toolUseId")]
     pub id: String,
+    /// Whether it succeeded.
     pub status: ToolStatus,
+    /// What the model reads.
     pub content: Vec<ResultBlock>,
 }
 
@@ -101,7 +121,9 @@ pub struct ToolResult {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolStatus {
+    /// It did.
     Success,
+    /// It failed, or was refused.
     Error,
 }
 
@@ -109,16 +131,22 @@ pub enum ToolStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ResultBlock {
+    /// Text.
     Text(String),
+    /// Structured data.
     Json(Value),
+    /// A picture.
     Image(Image),
+    /// A file.
     Document(Document),
 }
 
 /// A picture for the model to see.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
+    /// How it is encoded.
     pub format: ImageFormat,
+    /// Its bytes.
     pub source: MediaSource,
 }
 
@@ -126,10 +154,14 @@ pub struct Image {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ImageFormat {
+    /// PNG.
     Png,
+    /// JPEG.
     #[serde(alias = "jpg")]
     Jpeg,
+    /// GIF.
     Gif,
+    /// WebP.
     Webp,
 }
 
@@ -138,13 +170,16 @@ pub enum ImageFormat {
 pub struct Document {
     /// The usual file extension, in lower case.
     pub format: String,
+    /// What the model should call it.
     pub name: String,
+    /// Its bytes.
     pub source: MediaSource,
 }
 
 /// Media bytes, held as base64 because every wire protocol and the journal want them so.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MediaSource {
+    /// In the standard alphabet, with padding.
     #[serde(rename = "bytes")]
     pub base64: String,
 }

@@ -31,10 +31,15 @@ impl ToolUse {
         if !is_portable(&self.id, MAX_ID_LEN) || is_taken(&self.id) {
             self.id = Self::new_id();
         }
-        if !is_portable(&self.name, MAX_NAME_LEN) || !self.name.starts_with(starts_name) {
+        if !Self::is_legal_name(&self.name) {
             let legal = self.name.chars().map(|c| if is_portable_char(c) { c } else { '_' });
             self.name = std::iter::once('_').chain(legal).take(MAX_NAME_LEN).collect();
         }
+    }
+
+    /// Whether every provider accepts a tool of this name.
+    pub fn is_legal_name(name: &str) -> bool {
+        is_portable(name, MAX_NAME_LEN) && name.starts_with(starts_name)
     }
 
     /// An id that no other call has.

@@ -12,9 +12,14 @@ use crate::{
 /// The context of one invocation. Clones share everything.
 #[derive(Clone)]
 pub struct Run {
+    /// Stops the invocation.
     pub cancel: CancellationToken,
+    /// Adds to it while it runs.
     pub steering: Steering,
+    /// When a failed model call is made again.
     pub retry: RetryPolicy,
+    /// Whether the caller will answer interrupts. If not, code that asks for one gets an error.
+    pub can_pause: bool,
     events: EventSink,
     limits: Limits,
     tally: Arc<Mutex<Tally>>,
@@ -26,7 +31,9 @@ pub struct Run {
 pub struct Limits {
     /// Model calls, not counting retries or auxiliary calls.
     pub turns: Option<u64>,
+    /// Input and output tokens, summed over the calls.
     pub total_tokens: Option<u64>,
+    /// Output tokens, summed over the calls.
     pub output_tokens: Option<u64>,
     /// US dollars.
     pub cost: Option<f64>,
@@ -49,6 +56,7 @@ impl Run {
             cancel: CancellationToken::new(),
             steering: Steering::default(),
             retry: RetryPolicy::default(),
+            can_pause: false,
             events: Arc::new(events),
             limits: Limits::default(),
             tally: Arc::default(),
@@ -71,6 +79,7 @@ impl Run {
         Self {
             cancel: self.cancel.child_token(),
             steering: Steering::default(),
+            can_pause: false,
             events: Arc::new(events),
             ..self.clone()
         }

@@ -40,8 +40,11 @@ pub trait Sandbox: Send + Sync {
 /// A shell command and its bounds.
 #[derive(Debug, Clone)]
 pub struct Command<'a> {
+    /// What the shell runs.
     pub script: &'a str,
+    /// How long it may take.
     pub timeout: Duration,
+    /// Ends it early.
     pub cancel: &'a CancellationToken,
     /// Runs it on the host with no confinement. Only for a command that a person typed or approved.
     pub unconfined: bool,
@@ -53,7 +56,9 @@ pub type OutputSink<'a> = &'a mut (dyn FnMut(Stream, &[u8]) + Send);
 /// Which of a command's outputs a chunk came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
+    /// Standard output.
     Stdout,
+    /// Standard error.
     Stderr,
 }
 
@@ -62,12 +67,16 @@ pub enum Stream {
 pub enum Exit {
     /// Its exit status, or 128 plus the signal that killed it.
     Code(i32),
+    /// It ran out of time.
     TimedOut,
+    /// It was cancelled.
     Cancelled,
 }
 
 /// A file that is open for reading.
 pub struct OpenFile {
+    /// In bytes.
     pub size: u64,
+    /// Its content.
     pub reader: Box<dyn Read + Send>,
 }

@@ -13,9 +13,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::executor::Toolbox;
+use crate::interrupt::Questions;
 use crate::message::estimate_json;
 use crate::text::{error_chain, estimate_tokens};
-use crate::{Event, Message, Model, ResultBlock, Run, Sandbox, State, ToolResult, ToolStatus, ToolUse};
+use crate::{
+    BoxError, Event, Message, Model, ResultBlock, Run, Sandbox, State, ToolResult, ToolStatus, ToolUse,
+    Unanswered,
+};
 
 /// Something that a model can call.
 #[async_trait]
@@ -52,6 +56,7 @@ pub trait Tool: Send + Sync {
 pub struct ToolSpec {
     /// Of the form `[A-Za-z_][A-Za-z0-9_-]{0,63}`.
     pub name: String,
+    /// What the tool does, and when to use it.
     pub description: String,
     /// A JSON Schema whose root is an object.
     pub input_schema: Value,
@@ -62,14 +67,22 @@ pub struct ToolSpec {
 pub enum Access {
     /// Only the agent's own state, or other tools, whose calls are judged one by one.
     Internal,
+    /// It reads this file.
     ReadFile(PathBuf),
+    /// It writes this file.
     WriteFile(PathBuf),
+    /// It runs a shell command.
     Command {
+        /// What the shell runs.
         script: String,
+        /// Whether it asks to leave the sandbox.
         unconfined: bool,
     },
+    /// It makes a request.
     Web {
+        /// Where to.
         url: String,
+        /// Whether it only fetches.
         read_only: bool,
     },
     /// Anything else, such as a tool on an MCP server.
@@ -79,7 +92,9 @@ pub enum Access {
 /// What a tool returns.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ToolOutput {
+    /// Whether the tool did its job.
     pub status: ToolStatus,
+    /// What the model reads.
     pub content: Vec<ResultBlock>,
     /// For display only: the model does not see it and the journal does not keep it.
     pub change: Option<FileChange>,
@@ -88,9 +103,11 @@ pub struct ToolOutput {
 /// A text file before and after a tool call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FileChange {
+    /// The file.
     pub path: PathBuf,
     /// `None` for a new file.
     pub before: Option<String>,
+    /// Its new text.
     pub after: String,
 }
 
@@ -101,15 +118,21 @@ pub struct ToolError(pub String);
 /// What a tool call, and the hooks around it, can reach.
 #[derive(Clone)]
 pub struct ToolContext {
+    /// The id of the call.
     pub tool_use_id: String,
+    /// The invocation.
     pub run: Run,
+    /// The conversation's values.
     pub state: State,
+    /// The agent's model.
     pub model: Arc<dyn Model>,
     /// The history, ending with the message that holds the model's call.
     pub messages: Arc<Vec<Arc<Message>>>,
     /// Whether another tool made this call, so that its result goes to code rather than to the model.
     pub nested: bool,
     pub(crate) toolbox: Arc<Toolbox>,
+    /// `None` where a call cannot pause.
+    pub(crate) questions: Option<Questions>,
 }
 
 impl ToolContext {
@@ -132,7 +155,7 @@ impl ToolContext {
     pub async fn call_tool(&self, name: &str, input: Value) -> ToolResult {
         let call = ToolUse::new(ToolUse::new_id(), name, input);
         let run = self.run.nested(&self.tool_use_id);
-        let cx = Self { tool_use_id: call.id.clone(), run: run.clone(), nested: true, ..self.clone() };
+        let cx = Self { tool_use_id: call.id.clone(), run: run.clone(), nested: true, ..self.unpausable() };
         let (result, change) = self.toolbox.run(cx, call).await;
         run.emit(Event::ToolFinished { result: result.clone(), change: change.map(Arc::new) });
         result
@@ -143,6 +166,23 @@ impl ToolContext {
     pub async fn run_deferred(&self, tool: &dyn Tool, input: Value) -> ToolResult {
         let call = ToolUse::new(&self.tool_use_id, &tool.spec().name, input);
         self.toolbox.run_admitted(self, tool, &call).await
+    }
+
+    /// Gives the answer to the question `name`, or else pauses the invocation until there is one.
+    ///
+    /// The call then runs again from its start, hooks included, so ask before doing anything that has an
+    /// effect. Nested and background calls, and `after_tool_call`, cannot pause.
+    pub fn interrupt(&self, name: &str, reason: impl Into<Value>) -> Result<Value, Unanswered> {
+        let questions = self.questions.as_ref().ok_or(Unanswered::CannotPause)?;
+        questions.ask(Some(&self.tool_use_id), name, reason.into())
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.questions.as_ref().is_some_and(|questions| questions.holds_up(&self.tool_use_id))
+    }
+
+    pub(crate) fn unpausable(&self) -> Self {
+        Self { questions: None, ..self.clone() }
     }
 }
 
@@ -214,6 +254,12 @@ impl ToolError {
 impl<E: std::error::Error + 'static> From<E> for ToolError {
     fn from(error: E) -> Self {
         Self(error_chain(&error))
+    }
+}
+
+impl From<ToolError> for BoxError {
+    fn from(error: ToolError) -> Self {
+        error.0.into()
     }
 }
 

@@ -26,7 +26,9 @@ pub struct Usage {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Price {
+    /// For the prompt.
     pub input: f64,
+    /// For the reply.
     pub output: f64,
     /// The input price where absent.
     pub cache_read: Option<f64>,
@@ -38,6 +40,7 @@ pub struct Price {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spend {
+    /// The tokens.
     pub usage: Usage,
     /// US dollars, for the calls whose price is known.
     #[serde(skip_serializing_if = "Option::is_none")]

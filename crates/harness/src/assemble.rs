@@ -59,6 +59,10 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
 
     add_builtin_tools(&mut agent, services, model_name)?;
     services.mcp.install(&mut agent, role);
+    let parts = &services.setup.parts;
+    agent.tools.extend_from_slice(&parts.tools);
+    agent.hooks.extend_from_slice(&parts.hooks);
+    agent.middleware.extend_from_slice(&parts.middleware);
 
     agent.tools.retain(|tool| role.allows(&tool.spec().name));
     subagent::install(&mut agent, services, role);

@@ -56,7 +56,7 @@ impl From<AgentError> for Error {
             }
             AgentError::Record(_) => Self::new(error_chain(&error))
                 .hint("check that the disk has space and the session folder is still there, then resume with --continue"),
-            AgentError::Change(_) => Self::new(error),
+            AgentError::Change(_) | AgentError::Interrupt(_) | AgentError::Output { .. } => Self::new(error),
         }
     }
 }

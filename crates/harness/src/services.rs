@@ -180,6 +180,7 @@ impl Services {
             web_search,
             cache_key: self.session.as_ref().map(|session| session.id().to_owned()),
             idle_timeout: profile.agent_config.stream_idle_timeout(),
+            ..ModelSettings::default()
         };
         self.connect(name, &settings)
     }

@@ -1,17 +1,18 @@
 //! Everything that decides what a session is like, gathered before it starts.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{env, fmt};
 
-use strands_core::{Env, Limits, Model, Sandbox};
+use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, Sandbox, Tool};
 use strands_sandbox::Mode as SandboxMode;
 
 use crate::config::{Config, Profile};
 use crate::context::ContextOverrides;
 use crate::permissions::PermissionMode;
 use crate::secrets::Secrets;
+use crate::{Error, Result};
 
 /// The input of a session.
 #[derive(Debug, Clone)]
@@ -34,6 +35,12 @@ pub struct Parts {
     pub secrets: Secrets,
     /// Stands between the tools and the sandbox, as an editor's buffers do.
     pub tool_sandbox: Option<SandboxLayer>,
+    /// More tools for every agent. One with the name of a built-in tool replaces it.
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub hooks: Vec<Arc<dyn Hook>>,
+    pub middleware: Vec<Arc<dyn Middleware>>,
+    /// Consulted before the gate's own policies, which so judge a call as these leave it.
+    pub interventions: Vec<Arc<dyn Intervention>>,
 }
 
 /// Wraps a sandbox in another.
@@ -129,6 +136,22 @@ impl Setup {
 }
 
 impl Host {
+    /// This process's variables and directories. The workspace is left for the caller to set.
+    pub fn of_this_process() -> Result<Self> {
+        let (mut variables, mut opaque_env) = (Vec::new(), Vec::new());
+        for (name, value) in env::vars_os() {
+            match (name.to_str(), value.to_str()) {
+                (Some(name), Some(value)) => variables.push((name.to_owned(), value.to_owned())),
+                _ => opaque_env.push((name, value)),
+            }
+        }
+        let home = env::home_dir().ok_or(Error::new("cannot find your home directory").hint("set HOME"))?;
+        let executable =
+            env::current_exe().map_err(|error| Error::new(format!("cannot find this program: {error}")))?;
+        let (env, temp_dir) = (variables.into_iter().collect(), env::temp_dir());
+        Ok(Self { workspace: PathBuf::new(), home, temp_dir, executable, env, opaque_env })
+    }
+
     /// `~/.strands`, which holds the user's configuration and our state.
     pub fn state_dir(&self) -> PathBuf {
         self.home.join(".strands")

@@ -14,11 +14,17 @@ pub enum Effort {
     Auto,
     /// As little as the model allows.
     Off,
+    /// The lowest level, on models that have it.
     Minimal,
+    /// A little.
     Low,
+    /// A moderate amount.
     Medium,
+    /// A lot.
     High,
+    /// More than `High`, on models that have it.
     Xhigh,
+    /// The most, on models that have it.
     Max,
 }
 

@@ -11,9 +11,11 @@ mod aws;
 mod catalog;
 mod claude;
 mod draft;
+#[warn(missing_docs)]
 mod effort;
 mod endpoint;
 mod failure;
+mod guardrail;
 mod listing;
 mod protocol;
 mod provider;
@@ -26,5 +28,6 @@ mod turn;
 
 pub use catalog::ModelFacts;
 pub use effort::{Effort, UnknownEffort};
+pub use guardrail::GuardrailId;
 pub use provider::PROVIDERS;
 pub use providers::{Capabilities, ModelSettings, Providers};

@@ -19,7 +19,7 @@ use crate::protocol::responses::Responses;
 use crate::provider::Provider;
 use crate::remote::Remote;
 use crate::target::Target;
-use crate::{Effort, ModelFacts, listing};
+use crate::{Effort, GuardrailId, ModelFacts, listing};
 
 const HAIKU_ON_BEDROCK: &str = "anthropic.claude-haiku-4-5-20251001-v1:0";
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,6 +44,8 @@ pub struct ModelSettings {
     pub cache_key: Option<String>,
     /// How long the server may be silent. By default five minutes, and thirty for Ollama.
     pub idle_timeout: Option<Duration>,
+    /// Only for Bedrock's Converse API.
+    pub guardrail: Option<GuardrailId>,
 }
 
 /// What a model can do, as far as its name tells.
@@ -76,6 +78,10 @@ impl Providers {
     /// The model named `provider/id`. Checks the name, the effort and that there is a key; sends nothing.
     pub fn connect(&self, model: &str, settings: &ModelSettings) -> Result<Arc<dyn Model>, ModelError> {
         let target = Target::parse(model, &self.0.overrides)?;
+        if settings.guardrail.is_some() && target.provider != Provider::Bedrock {
+            return Err(fatal(format!("a Bedrock guardrail cannot check {model}"))
+                .with_hint("choose a `bedrock/` model"));
+        }
         let effort = target.resolve(settings.effort)?;
         let mut endpoint = self.0.access.endpoint(target.provider, Some(&target))?;
         endpoint.idle_timeout = settings.idle_timeout.unwrap_or(endpoint.idle_timeout);
@@ -92,7 +98,7 @@ impl Providers {
             Provider::OpenAi | Provider::Mantle => {
                 Remote::new(&target, endpoint, Responses::new(own, effort, settings))
             }
-            Provider::Bedrock => Remote::new(&target, endpoint, Converse::new(own, effort, settings.caching)),
+            Provider::Bedrock => Remote::new(&target, endpoint, Converse::new(own, effort, settings)),
             Provider::Google => Remote::new(&target, endpoint, Gemini::new(own, effort, settings)),
             Provider::Ollama => {
                 let context_length = self.0.access.ollama_context_length()?;

@@ -116,4 +116,21 @@ impl Model for Remote {
             result => result,
         }
     }
+
+    async fn stream_forced(
+        &self,
+        mut request: ModelRequest<'_>,
+        sink: DeltaSink<'_>,
+    ) -> Result<Reply, ModelError> {
+        if let Some((opening, field)) = self.protocol.forcing() {
+            let transcript = self.encode(&mut request);
+            transcript.insert_field(opening, field);
+            match self.exchange(transcript, sink).await {
+                // Not every model behind a protocol takes the field, and the prompt asks for the call too.
+                Err(error) if error.kind == ModelErrorKind::Fatal => request.cache.clear(),
+                result => return result,
+            }
+        }
+        self.stream(request, sink).await
+    }
 }

@@ -43,6 +43,17 @@ impl Transcript {
         Self { buffer, open_turn: None, ends_in_result: false, cache_points: VecDeque::new(), hashed: None }
     }
 
+    /// Puts `field` first in the object that `opening` starts. It is for a body that has not been sent.
+    pub(crate) fn insert_field(&mut self, opening: &str, field: &str) {
+        let Some(start) = self.buffer.windows(opening.len()).position(|bytes| bytes == opening.as_bytes())
+        else {
+            return;
+        };
+        let at = start + opening.len();
+        Arc::make_mut(&mut self.buffer).splice(at..at, field.bytes().chain([b',']));
+        self.cache_points.iter_mut().for_each(|(offset, _)| *offset += field.len() + 1);
+    }
+
     /// Adds an item to the list, or a block to the open turn.
     pub(crate) fn push(&mut self, item: &Value) {
         let buffer = self.separated();

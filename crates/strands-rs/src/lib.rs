@@ -1,1 +1,97 @@
-//! A library for building agents.
+//! Build agents in Rust.
+//!
+//! ```no_run
+//! use strands_rs::{Agent, tool};
+//!
+//! /// Counts how often a letter occurs in a word.
+//! #[tool]
+//! fn count(word: &str, letter: char) -> usize { word.matches(letter).count() }
+//!
+//! #[tokio::main]
+//! async fn main() -> strands_rs::Result<()> {
+//!     let mut agent = Agent::builder().model("anthropic/claude-opus-5").tool(count).build().await?;
+//!     println!("{}", agent.invoke("How many r's are in strawberry?").await?);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Start from [`Agent::builder`]. The guides, and the table of Cargo features, are in the repository under
+//! `docs/sdk`.
+
+#![deny(missing_docs)]
+
+mod agent;
+mod ai_function;
+mod approval;
+mod builder;
+#[cfg(feature = "code")]
+mod code;
+mod config;
+mod error;
+#[cfg(feature = "providers")]
+mod guardrail;
+#[cfg(feature = "harness")]
+mod harness;
+mod invocation;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod model;
+mod session;
+mod stream;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod tools;
+
+pub use agent::Agent;
+pub use ai_function::PostCondition;
+pub use approval::{HumanInTheLoop, Question};
+pub use builder::{AgentBuilder, Plugin};
+#[cfg(feature = "code")]
+pub use code::enable_code_mode;
+pub use config::AgentConfig;
+pub use error::{Error, Result};
+#[cfg(feature = "providers")]
+pub use guardrail::Guardrail;
+#[cfg(feature = "harness")]
+pub use harness::{Harness, HarnessBuilder};
+pub use invocation::{AgentResult, Invocation, Prompt};
+#[cfg(feature = "mcp")]
+pub use mcp::McpServer;
+pub use model::ModelChoice;
+#[cfg(feature = "providers")]
+pub use model::ModelConfig;
+pub use serde_json::{Value, json};
+pub use session::Session;
+/// The loop and the traits beneath this crate, for those who write a model, a sandbox or a front end.
+pub use strands_core as core;
+pub use strands_core::{
+    Access, Approval, ApprovalRequest, Approver, Backoff, Block, BoxError, CancellationToken, Classifier,
+    Decision, Document, Event, Executor, Hook, Image, ImageFormat, Interrupt, Intervention, Jitter, Limits,
+    MediaSource, Message, Middleware, Model, ModelCall, ModelClassifier, ModelError, ModelErrorKind,
+    NextModel, NextTool, OnError, Output, Price, Reply, ResultBlock, RetryPolicy, Role, Sandbox, State,
+    Steering, StopReason, Storage, Tool, ToolCall, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
+    ToolStatus, ToolUse, Unanswered, Usage, async_trait, hook, tool as tool_fn,
+};
+pub use strands_macros::{ai_function, tool};
+#[cfg(feature = "providers")]
+pub use strands_models::Effort;
+#[cfg(feature = "storage")]
+pub use strands_storage::{LocalFileStorage, MemoryStorage};
+pub use stream::AgentStream;
+pub use tools::{IntoTools, Toolkit};
+
+/// What the macros' code calls. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use schemars;
+    pub use serde;
+
+    pub use crate::ai_function::{Pending, Ready, Task, apply};
+    pub use crate::tools::{Answer, AsJson, Infallible, Returned, blocking};
+}
+
+/// The process's variables, less those that are not UTF-8.
+#[cfg(any(feature = "providers", feature = "mcp"))]
+fn process_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}

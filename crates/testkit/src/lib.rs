@@ -1,5 +1,6 @@
 //! A scripted model and loopback servers for tests.
 
+#[warn(missing_docs)]
 mod model;
 mod server;
 

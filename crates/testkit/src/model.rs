@@ -7,12 +7,13 @@ use async_trait::async_trait;
 use serde_json::Value;
 use strands_core::{
     Block, Delta, DeltaSink, Event, Message, Model, ModelError, ModelErrorKind, ModelRequest, Price, Reply,
-    Run, StopReason, ToolSpec, ToolUse, Usage, lock,
+    Run, StopReason, ToolSpec, ToolUse, Usage, check_history, lock,
 };
 
 /// What a [`ScriptedModel`] does with one request.
 #[derive(Debug, Clone)]
 pub enum Step {
+    /// Streams its text, and returns it.
     Reply(Reply),
     /// Streams the text, then fails.
     Fail(&'static str, ModelError),
@@ -60,8 +61,11 @@ impl Step {
 /// A request that a [`ScriptedModel`] got.
 #[derive(Debug, Clone)]
 pub struct SeenRequest {
+    /// The system prompt.
     pub system: String,
+    /// The tools that were offered.
     pub tools: Vec<ToolSpec>,
+    /// The history.
     pub messages: Vec<Arc<Message>>,
 }
 
@@ -114,7 +118,8 @@ impl Model for ScriptedModel {
     }
 
     async fn stream(&self, request: ModelRequest<'_>, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
-        check_history(request.messages).map_err(|fault| ModelError::new(ModelErrorKind::Fatal, fault))?;
+        check_history(request.messages)
+            .map_err(|fault| ModelError::new(ModelErrorKind::Fatal, format!("invalid request: {fault}")))?;
         let seen = SeenRequest {
             system: request.system.to_owned(),
             tools: request.tools.to_vec(),
@@ -138,21 +143,6 @@ impl Model for ScriptedModel {
             }
         }
     }
-}
-
-fn check_history(messages: &[Arc<Message>]) -> Result<(), String> {
-    let mut open: Vec<&str> = Vec::new();
-    for (index, message) in messages.iter().enumerate() {
-        let blank = |block: &Block| matches!(block, Block::Text(text) if text.trim().is_empty());
-        if message.content.is_empty() || message.content.iter().any(blank) {
-            return Err(format!("invalid request: message {index} is empty or has blank text"));
-        }
-        if !message.tool_results().map(|result| result.id.as_str()).eq(open) {
-            return Err(format!("invalid request: message {index} does not answer the calls before it"));
-        }
-        open = message.tool_uses().map(|call| call.id.as_str()).collect();
-    }
-    if open.is_empty() { Ok(()) } else { Err("invalid request: it ends in an unanswered call".into()) }
 }
 
 /// A run, and the list that its events go to.

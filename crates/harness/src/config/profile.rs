@@ -220,6 +220,7 @@ impl AgentConfig {
             max_attempts: self.retry.max_attempts.map_or(default.max_attempts, NonZeroU32::get),
             initial_delay: delay(self.retry.initial_delay_ms, default.initial_delay),
             max_delay: delay(self.retry.max_delay_ms, default.max_delay),
+            ..default
         }
     }
 

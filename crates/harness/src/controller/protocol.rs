@@ -171,7 +171,7 @@ impl TurnReport {
             Refusal | ContentFiltered | GuardrailIntervened => {
                 ("the provider refused the request and gave no answer", "word the request differently")
             }
-            EndTurn | ToolUse | StopSequence | PauseTurn => {
+            EndTurn | ToolUse | StopSequence | PauseTurn | LimitStructuredOutputAttempts | Interrupt => {
                 ("the model gave no answer", "try again, or choose another --model")
             }
         };

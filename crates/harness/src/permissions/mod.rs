@@ -154,6 +154,7 @@ impl Gate {
 
         let permits_native_search = !judge.denies_tool(WEB_SEARCH)
             && named.review.is_none()
+            && setup.parts.interventions.is_empty()
             && cedar.as_ref().is_none_or(|cedar| cedar.always_permits(WEB_SEARCH));
         if !permits_native_search && setup.profile.builtin_tools.web_search == SearchChoice::Native {
             link.warn(
@@ -161,7 +162,8 @@ impl Gate {
             );
         }
 
-        let mut policies: Vec<Arc<dyn Intervention>> = vec![judge.clone()];
+        let mut policies = setup.parts.interventions.clone();
+        policies.push(judge.clone());
         policies.extend(cedar.map(|cedar| Arc::new(cedar) as _));
         policies.extend(named.review.map(|standard| Arc::new(Review { standard, grants }) as _));
         let asker = || Arc::new(Asker { judge: judge.clone(), link: link.clone() }) as _;

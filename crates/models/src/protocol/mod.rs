@@ -22,6 +22,12 @@ pub(crate) trait Protocol: Send + Sync {
     /// The start of a request body: everything but the conversation.
     fn begin(&self, system: &str, tools: &[ToolSpec]) -> Transcript;
 
+    /// What makes the model call a tool, if anything does: the opening of an object in the body, and a field
+    /// for it.
+    fn forcing(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// Appends a turn. The same turn after the same history must give the same bytes.
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript);
 

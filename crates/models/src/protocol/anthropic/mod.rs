@@ -58,6 +58,11 @@ impl Protocol for Messages {
         Transcript::new(&body, "messages")
     }
 
+    fn forcing(&self) -> Option<(&'static str, &'static str)> {
+        // Claude cannot be forced while it thinks.
+        matches!(self.effort, None | Some(Effort::Off)).then_some(("{", r#""tool_choice":{"type":"any"}"#))
+    }
+
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript) {
         out.open_turn(turn.role);
         let mut citations = Value::Null;

@@ -7,6 +7,7 @@ use strands_core::{ModelError, StopReason, Usage};
 
 use crate::draft::{Draft, sum};
 use crate::failure::{bad_call, overflow};
+use crate::guardrail;
 use crate::stream::{Decoder, Text, parse};
 
 #[derive(Default)]
@@ -25,6 +26,7 @@ struct Event<'a> {
     stop_reason: Text<'a>,
     usage: Option<Counts>,
     output: Option<Value>,
+    trace: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,6 +144,9 @@ fn conclude(event: &Event<'_>, draft: &mut Draft<'_>) -> Result<(), ModelError> 
         "refusal" => Some(StopReason::Refusal),
         _ => Some(StopReason::EndTurn),
     };
+    if event.trace.as_ref().is_some_and(|trace| guardrail::reports_block(&trace["guardrail"])) {
+        draft.slot(u64::MAX).data = Some(guardrail::blocked_mark());
+    }
     if let Some(counts) = &event.usage {
         let (read, written) = (counts.cache_read_input_tokens, counts.cache_write_input_tokens);
         draft.usage = Usage {

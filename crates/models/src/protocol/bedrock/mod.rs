@@ -11,7 +11,7 @@ use crate::stream::{Decoder, Framing};
 use crate::target::Target;
 use crate::transcript::Transcript;
 use crate::turn::{Media, MediaRules, Outcome, Part, Turn};
-use crate::{Effort, claude};
+use crate::{Effort, GuardrailId, ModelSettings, claude};
 
 const MAX_DOCUMENT_NAME_CHARS: usize = 150;
 
@@ -22,19 +22,21 @@ pub(crate) struct Converse {
     /// Claude and Nova take a result's status, media in a result, and text beside one.
     has_rich_results: bool,
     caching: Optional,
+    guardrail: Option<GuardrailId>,
     /// Some models take tools only without it.
     streaming: Optional,
 }
 
 impl Converse {
-    pub(crate) fn new(target: Target, effort: Option<Effort>, caching: bool) -> Self {
+    pub(crate) fn new(target: Target, effort: Option<Effort>, settings: &ModelSettings) -> Self {
         let is_nova = target.is(&["nova-"]);
         let caches = is_nova || target.claude.is_some_and(|claude| claude.version >= (3, 7));
         Self {
             effort,
             is_nova,
             has_rich_results: is_nova || target.claude.is_some(),
-            caching: Optional::new(caching && caches),
+            caching: Optional::new(settings.caching && caches),
+            guardrail: settings.guardrail.clone(),
             streaming: Optional::new(!target.is(&["llama", "mistral-large-24", "mistral-small-24"])),
             target,
         }
@@ -94,6 +96,7 @@ impl Protocol for Converse {
             body["inferenceConfig"] = json!({"maxTokens": self.target.max_output_tokens()});
         }
         set(&mut body, "additionalModelRequestFields", self.effort_fields());
+        set(&mut body, "guardrailConfig", self.guardrail.as_ref().map(GuardrailId::config));
         let point = self.caching.is_on().then(|| json!({"cachePoint": {"type": "default"}}));
         if !tools.is_empty() {
             let point = point.clone().filter(|_| !self.is_nova);
@@ -103,6 +106,11 @@ impl Protocol for Converse {
             body["system"] = [json!({"text": system})].into_iter().chain(point).collect();
         }
         Transcript::new(&body, "messages")
+    }
+
+    fn forcing(&self) -> Option<(&'static str, &'static str)> {
+        let obeys = self.has_rich_results && matches!(self.effort, None | Some(Effort::Off));
+        obeys.then_some((r#""toolConfig":{"#, r#""toolChoice":{"any":{}}"#))
     }
 
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript) {

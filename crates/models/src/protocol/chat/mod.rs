@@ -82,6 +82,10 @@ impl Protocol for Chat {
         out
     }
 
+    fn forcing(&self) -> Option<(&'static str, &'static str)> {
+        Some(("{", r#""tool_choice":"required""#))
+    }
+
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript) {
         if turn.role == Role::Assistant {
             return out.push(&assistant_message(turn));

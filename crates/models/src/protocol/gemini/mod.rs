@@ -96,6 +96,10 @@ impl Protocol for Gemini {
         Transcript::new(&body, "contents")
     }
 
+    fn forcing(&self) -> Option<(&'static str, &'static str)> {
+        (!self.searches).then_some(("{", r#""toolConfig":{"functionCallingConfig":{"mode":"ANY"}}"#))
+    }
+
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript) {
         // Results need a turn to themselves.
         let (results, rest) = turn.parts.split_at(turn.results().count());

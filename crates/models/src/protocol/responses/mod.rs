@@ -83,6 +83,10 @@ impl Protocol for Responses {
         out
     }
 
+    fn forcing(&self) -> Option<(&'static str, &'static str)> {
+        Some(("{", r#""tool_choice":"required""#))
+    }
+
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript) {
         if turn.role == Role::Assistant {
             return write_reply(turn, out);
