@@ -29,6 +29,9 @@ const POOLED_STACKS: usize = 16;
 /// The longest sleep, and so the longest that a cancellation goes unseen.
 const NAP: Duration = Duration::from_millis(10);
 
+/// Tells whether to cancel the run. It must not panic.
+pub type Watcher = Box<dyn FnMut() -> bool + Send>;
+
 /// A running or finished process. Dropping the handle leaves it running.
 #[derive(Debug, Clone)]
 pub struct Task(Arc<State>);
@@ -73,6 +76,8 @@ thread_local! {
     static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
     /// The address below which the running task has not paid for its stack.
     static FLOOR: Cell<usize> = const { Cell::new(0) };
+    /// For the next [`run`] on this thread.
+    static WATCHER: Cell<Option<Watcher>> = const { Cell::new(None) };
 }
 
 /// Runs `main`, and every task that it starts, to the end.
@@ -91,10 +96,25 @@ pub fn run<T>(budget: &Budget, main: impl FnOnce() -> T) -> Result<T> {
     // SAFETY: `drain` below finishes every coroutine before anything that `body` borrows goes away.
     unsafe { scheduler.add(body) }?;
     let outer = (SCHEDULER.replace(Some(scheduler.clone())), FLOOR.get());
-    scheduler.drain();
+    scheduler.drain(WATCHER.take());
     SCHEDULER.set(outer.0);
     FLOOR.set(outer.1);
     result.ok_or_else(|| budget.stop(Limit::Panic))
+}
+
+/// Has the [`run`] that `body` makes ask `watcher` before each turn, on the thread's own stack.
+pub fn watched<T>(watcher: Option<Watcher>, body: impl FnOnce() -> T) -> T {
+    WATCHER.set(watcher);
+    let result = body();
+    WATCHER.set(None);
+    result
+}
+
+/// Calls `body` on the thread's own stack, which a runtime such as CPython insists on. It must not wait.
+pub fn on_thread_stack<T>(body: impl FnOnce() -> T + Send) -> T {
+    let Some(scheduler) = scheduler() else { return body() };
+    // SAFETY: as in `Scheduler::pause`.
+    unsafe { &*scheduler.yielder.get() }.on_parent_stack(|| outside_tasks(body))
 }
 
 /// Starts a process, which gets its first turn when the caller next waits.
@@ -199,11 +219,14 @@ impl Scheduler {
         Ok(task)
     }
 
-    fn drain(&self) {
+    fn drain(&self, mut watcher: Option<Watcher>) {
         let (mut idle, mut wake) = (0, None::<Instant>);
         loop {
             let next = self.queue.borrow_mut().pop_front();
             let Some(Runnable { task, mut coroutine, stack }) = next else { return };
+            if watcher.take_if(|cancels| outside_tasks(cancels)).is_some() {
+                self.budget.stop(Limit::Cancelled);
+            }
             self.budget.begin_slice();
             if task.0.signal.get().is_some() || self.budget.stopped().is_some() {
                 self.budget.interrupt();
@@ -283,6 +306,15 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 fn scheduler() -> Option<Rc<Scheduler>> {
     SCHEDULER.with_borrow(Clone::clone)
+}
+
+/// Hides the scheduler from the embedding program's code, which may use another shell.
+fn outside_tasks<T>(body: impl FnOnce() -> T) -> T {
+    let (outer, floor) = (SCHEDULER.take(), FLOOR.replace(0));
+    let result = catch_unwind(AssertUnwindSafe(body));
+    SCHEDULER.set(outer);
+    FLOOR.set(floor);
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn wait_at_most(duration: Duration, mut ready: impl FnMut() -> bool) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What a shell is given at its start, and the TOML file that says so.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -175,41 +175,20 @@ impl Config {
         let require = |holds: bool, at: usize, key: &str, message: &str| {
             if holds { Ok(()) } else { Err(invalid(at, key, message)) }
         };
-        let require_url = |url: &str, at: usize, key: &str| {
-            let scheme = url.trim().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-            require(
-                matches!(scheme.as_deref(), Some("http" | "https")),
-                at,
-                key,
-                "expected a URL that begins with http:// or https://",
-            )
-        };
+        let require_url =
+            |url: &str, at: usize, key: &str| check_url(url).map_err(|message| invalid(at, key, message));
         file.allowed_urls
             .iter()
             .try_for_each(|url| require_url(url.get_ref(), url.span().start, "allowed_urls"))?;
         for (name, value) in &file.env {
-            let valid = name.starts_with(|first: char| !first.is_ascii_digit())
-                && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-            require(valid, value.span().start, &format!("env.{name}"), "not a valid variable name")?;
+            check_variable(name).map_err(|it| invalid(value.span().start, &format!("env.{name}"), it))?;
         }
-        let mut destinations = std::collections::BTreeSet::new();
+        let mut destinations = BTreeSet::new();
         for BindTable { source, destination, .. } in &file.bind {
             let missing = format!("bind source not found: {}", source.get_ref().display());
             require(source.get_ref().exists(), source.span().start, "bind.source", &missing)?;
-            let (at, text) = (destination.span().start, destination.get_ref());
-            let path = vfs::path::normalize(vfs::HOME.as_bytes(), text.as_bytes());
-            require(
-                !text.is_empty() && !text.starts_with('~') && path != b"/",
-                at,
-                "bind.destination",
-                "expected a path below `/`, without `~`",
-            )?;
-            require(
-                destinations.insert(path),
-                at,
-                "bind.destination",
-                "another bind has the same destination",
-            )?;
+            check_destination(destination.get_ref().as_bytes(), &mut destinations)
+                .map_err(|message| invalid(destination.span().start, "bind.destination", message))?;
         }
         let umask = file.umask.map(|umask| {
             let bits = u32::from_str_radix(umask.get_ref().trim(), 8).ok().filter(|&bits| bits <= 0o777);
@@ -307,4 +286,26 @@ impl LimitsTable {
             max_memory: self.max_memory.map_or(usual.max_memory, usize::from),
         }
     }
+}
+
+pub(crate) fn check_url(url: &str) -> Result<(), &'static str> {
+    match url.trim().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+        Some("http" | "https") => Ok(()),
+        _ => Err("expected a URL that begins with http:// or https://"),
+    }
+}
+
+pub(crate) fn check_variable(name: &str) -> Result<(), &'static str> {
+    let valid = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+    if valid { Ok(()) } else { Err("not a valid variable name") }
+}
+
+/// Adds the destination to those that are `taken`.
+pub(crate) fn check_destination(text: &[u8], taken: &mut BTreeSet<Vec<u8>>) -> Result<(), &'static str> {
+    let path = vfs::path::normalize(vfs::HOME.as_bytes(), text);
+    if text.is_empty() || text.starts_with(b"~") || path == b"/" {
+        return Err("expected a path below `/`, without `~`");
+    }
+    if taken.insert(path) { Ok(()) } else { Err("another bind has the same destination") }
 }

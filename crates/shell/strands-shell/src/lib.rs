@@ -12,13 +12,16 @@
 pub mod cli;
 mod config;
 mod diff;
+pub mod embed;
+mod files;
 pub mod mcp;
 mod run;
 mod shell;
 
 pub use config::{Config, ConfigError, CredentialConfig, Secret};
+pub use files::FileInfo;
 pub use run::{Canceller, Channel, Output, Run};
-pub use shell::{FileInfo, Shell, Snapshot};
+pub use shell::{Shell, Snapshot};
 /// For writing commands of your own.
 pub use strands_shell_kit as kit;
 pub use strands_shell_kit::vfs::{Bind, Change, CommitError, Error as FileError, Mode};

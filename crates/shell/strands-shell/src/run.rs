@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use strands_shell_kit::task::Watcher;
 use strands_shell_kit::{Budget, Bytes, Endpoint, Error, Limit, Result, Stream, vfs};
 
 type Sink = Box<dyn FnMut(Channel, &[u8]) -> std::io::Result<()> + Send>;
@@ -15,6 +16,7 @@ pub struct Run {
     pub(crate) stdin: Option<Stream>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) sink: Option<Sink>,
+    pub(crate) watcher: Option<Watcher>,
 }
 
 /// What a run produced. A failing command is a status, never an `Err`.
@@ -75,6 +77,12 @@ impl Run {
     /// Hands output over as it is written, instead of keeping it for [`Output`].
     pub fn on_output(self, sink: impl FnMut(Channel, &[u8]) -> std::io::Result<()> + Send + 'static) -> Self {
         Self { sink: Some(Box::new(sink)), ..self }
+    }
+
+    /// Cancels the run once `is_cancelled` says so. It is asked on the calling thread: before anything runs,
+    /// and then at least every 10 ms. Unlike a [`Canceller`], it cannot come too early or hit a later run.
+    pub fn cancel_when(self, is_cancelled: impl FnMut() -> bool + Send + 'static) -> Self {
+        Self { watcher: Some(Box::new(is_cancelled)), ..self }
     }
 }
 

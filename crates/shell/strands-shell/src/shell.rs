@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 use strands_shell_interp::{Interpreter, Programs};
 use strands_shell_kit::text::show;
 use strands_shell_kit::vfs::{self, Vfs, path};
-use strands_shell_kit::{Budget, Bytes, Context, Grants, Stream};
+use strands_shell_kit::{Budget, Bytes, Context, Grants, Stream, task};
 
 use crate::run::Terminal;
-use crate::{Canceller, Change, CommitError, Config, ConfigError, FileError, Output, Run};
+use crate::{Canceller, Change, CommitError, Config, ConfigError, FileError, FileInfo, Output, Run, files};
 
 /// The commands and files that every shell starts with, made once and shared.
 static STANDARD: LazyLock<(Arc<Programs>, vfs::Snapshot)> = LazyLock::new(|| {
@@ -23,7 +23,8 @@ static STANDARD: LazyLock<(Arc<Programs>, vfs::Snapshot)> = LazyLock::new(|| {
 pub struct Shell {
     interpreter: Interpreter,
     terminal: Arc<Terminal>,
-    config: Arc<Config>,
+    /// A shell and its forks share one.
+    pub(crate) config: Arc<Config>,
     /// The files as the host has them: at the start, or after the last commit.
     committed: vfs::Snapshot,
 }
@@ -33,15 +34,6 @@ pub struct Shell {
 pub struct Snapshot {
     files: vfs::Snapshot,
     interpreter: Interpreter,
-}
-
-/// An entry of a directory. A link is described by its target, if it has one.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct FileInfo {
-    pub name: Vec<u8>,
-    pub is_dir: bool,
-    /// `None` for a directory.
-    pub size: Option<u64>,
 }
 
 impl Shell {
@@ -90,10 +82,11 @@ impl Shell {
     /// Runs a script, and waits for its background jobs. Files, variables, functions and the directory last
     /// to the next run; `set` options and traps do not.
     pub fn run(&mut self, run: impl Into<Run>) -> Output {
-        let Run { script, stdin, timeout, sink } = run.into();
+        let Run { script, stdin, timeout, sink, watcher } = run.into();
         let [stdout, stderr] = self.terminal.open(sink);
         let streams = [stdin.unwrap_or_else(Stream::null), stdout, stderr];
-        let ending = self.interpreter.run(script, streams, timeout.unwrap_or(self.config.limits.timeout));
+        let timeout = timeout.unwrap_or(self.config.limits.timeout);
+        let ending = task::watched(watcher, || self.interpreter.run(script, streams, timeout));
         let [stdout, stderr] = self.terminal.close(ending.limit);
         Output { status: ending.status, stdout, stderr, limit: ending.limit, exited: ending.exited }
     }
@@ -144,10 +137,7 @@ impl Shell {
 
     /// Creates missing parents.
     pub fn write_file(&self, path: impl AsRef<[u8]>, content: impl Into<Bytes>) -> Result<(), FileError> {
-        match self.fs().create_dir_all(path::parent(path.as_ref())) {
-            Err(FileError::Exists) => Err(FileError::NotADirectory),
-            made => made.and_then(|()| self.fs().write(path.as_ref(), content)),
-        }
+        files::write(self.fs(), path.as_ref(), content.into())
     }
 
     pub fn remove_file(&self, path: impl AsRef<[u8]>) -> Result<(), FileError> {
@@ -156,18 +146,7 @@ impl Shell {
 
     /// Sorted by name.
     pub fn list_files(&self, directory: impl AsRef<[u8]>) -> Result<Vec<FileInfo>, FileError> {
-        let (fs, directory) = (self.fs(), directory.as_ref());
-        let describe = |entry: vfs::Entry| {
-            let target = (entry.kind == vfs::Kind::Symlink)
-                .then(|| fs.metadata(&path::join(directory, &entry.name)).ok());
-            let file = target.flatten().map_or_else(|| entry.node.metadata(fs), Ok)?;
-            Ok(FileInfo {
-                name: entry.name.to_vec(),
-                is_dir: file.is_dir(),
-                size: (!file.is_dir()).then_some(file.size),
-            })
-        };
-        fs.read_dir(directory)?.into_iter().map(describe).collect()
+        files::list(self.fs(), directory.as_ref())
     }
 
     pub fn snapshot(&self) -> Snapshot {
