@@ -30,6 +30,9 @@ pub(crate) struct Cli {
     /// Serve the Agent Client Protocol on standard input and output
     #[arg(long, conflicts_with_all = ["request", "prompt", "print", "output_format", "session_id", "continue_latest"])]
     pub(crate) acp_server: bool,
+    /// Choose the providers and the default agent, and then chat
+    #[arg(long, conflicts_with_all = ["print", "output_format", "acp_server"])]
+    pub(crate) setup: bool,
     /// Serve NeMo Fabric's adapter contract; Fabric supplies all configuration
     #[arg(long, exclusive = true)]
     pub(crate) fabric_adapter: bool,
@@ -45,7 +48,7 @@ pub(crate) enum OutputFormat {
 }
 
 /// The flags that every mode and subcommand takes.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct AgentArgs {
     /// provider/model, or a bare Bedrock id
     #[arg(short, long, global = true, help_heading = "Model")]
@@ -155,8 +158,8 @@ pub(crate) struct AgentArgs {
 pub(crate) fn parse() -> Result<Option<(Cli, Option<Command>)>> {
     // In print mode a lone word is a request, even if a subcommand has that name.
     let prints = env::args_os().any(|arg| arg == "-p" || arg == "--print");
-    let parser = if prints { Cli::command() } else { Command::augment_subcommands(Cli::command()) };
-    let parsed = parser.about("A coding agent for your terminal").try_get_matches().and_then(|matches| {
+    let parser = if prints { Cli::command().about(ABOUT) } else { whole_command() };
+    let parsed = parser.try_get_matches().and_then(|matches| {
         let command = matches.subcommand().map(|_| Command::from_arg_matches(&matches)).transpose()?;
         Ok((Cli::from_arg_matches(&matches)?, command))
     });
@@ -182,6 +185,12 @@ pub(crate) fn parse() -> Result<Option<(Cli, Option<Command>)>> {
     }
 }
 
+/// The parser with its subcommands.
+pub(crate) fn whole_command() -> clap::Command {
+    Command::augment_subcommands(Cli::command()).about(ABOUT)
+}
+
+const ABOUT: &str = "A coding agent for your terminal";
 const QUOTE: &str = "put a request of several words in quotes";
 
 /// Clap's report as one line and a hint.

@@ -2,13 +2,16 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use strands_harness::permissions::PermissionMode;
 use strands_harness::{Result, Setup};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::console;
+use crate::args::AgentArgs;
 use crate::signals::Signals;
+use crate::{console, setup};
 
 /// Whether standard output is a terminal that can be drawn on.
 pub(crate) fn has_screen() -> bool {
@@ -16,8 +19,16 @@ pub(crate) fn has_screen() -> bool {
 }
 
 /// The screen gets this thread, and the sessions another.
-pub(crate) fn run(runtime: &Runtime, mut setup: Setup, request: Option<String>) -> Result<ExitCode> {
-    (setup.options.can_ask, setup.options.detach_tasks, setup.options.live_forks) = (true, true, true);
+pub(crate) fn run(
+    runtime: &Runtime,
+    setup: Setup,
+    args: AgentArgs,
+    request: Option<String>,
+) -> Result<ExitCode> {
+    let mut setup = on_screen(setup);
+    setup.parts.regather = Some(Arc::new(move |config| {
+        setup::gather_over(&args, PermissionMode::Default, setup::host(&args)?, config).map(on_screen)
+    }));
     let mut signals = runtime.block_on(async { Signals::catch() })?;
     let (sender, statuses) = mpsc::unbounded_channel();
     runtime.spawn(async move { while sender.send(signals.next().await).is_ok() {} });
@@ -33,4 +44,12 @@ pub(crate) fn run(runtime: &Runtime, mut setup: Setup, request: Option<String>) 
         let _ = console::say(&format!("To resume: strands --session-id {id}"));
     }
     Ok(ending.status.into())
+}
+
+/// With what only this front end can do.
+fn on_screen(mut setup: Setup) -> Setup {
+    let options = &mut setup.options;
+    (options.can_ask, options.detach_tasks, options.live_forks, options.self_config) =
+        (true, true, true, true);
+    setup
 }

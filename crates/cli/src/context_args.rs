@@ -8,7 +8,7 @@ use strands_harness::context::ContextOverrides;
 use crate::args::count;
 
 /// Of two flags that contradict each other, the later wins.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Conversation")]
 pub(crate) struct ContextArgs {
     /// Stash tool results of more than this many tokens, and show the model a preview

@@ -49,14 +49,23 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
         return runtime
             .block_on(protocols::run(async |connection| strands_acp::serve_fabric(host, connection).await));
     }
+    if let Some(outcome) = command.as_ref().and_then(commands::run_unconfigured) {
+        return outcome.map(|()| ExitCode::SUCCESS);
+    }
     let prints = cli.print || cli.output_format.is_some() || !io::stdin().is_terminal();
     let is_full_screen = command.is_none() && !prints && !cli.acp_server && chat::has_screen();
+    if cli.setup && !is_full_screen {
+        return Err(Error::new("--setup needs a terminal, and takes no subcommand")
+            .hint("run `strands --setup` in one, or edit ~/.strands/cli/config.json"));
+    }
     let usual_mode = if is_full_screen { PermissionMode::Default } else { PermissionMode::Auto };
     let mut setup = setup::gather(&cli.agent, usual_mode)?;
     logging::start(&setup, is_full_screen)?;
 
     if let Some(command) = command {
-        setup.options.warnings.iter().for_each(|warning| console::warn(warning));
+        if !matches!(command, commands::Command::Doctor) {
+            setup.options.warnings.iter().for_each(|warning| console::warn(warning));
+        }
         runtime.block_on(commands::run(command, setup)).map(|()| ExitCode::SUCCESS)
     } else if cli.acp_server {
         runtime.block_on(protocols::run(async |connection| strands_acp::serve(setup, connection).await))
@@ -64,7 +73,8 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
         let format = cli.output_format.unwrap_or(OutputFormat::Text);
         runtime.block_on(print::run(setup, print_request(cli)?, format))
     } else if is_full_screen {
-        chat::run(runtime, setup, cli.request.or(cli.prompt))
+        setup.options.opens_wizard = cli.setup;
+        chat::run(runtime, setup, cli.agent, cli.request.or(cli.prompt))
     } else {
         setup.options.can_ask = true;
         runtime.block_on(plain::run(setup, cli.request.or(cli.prompt)))

@@ -13,8 +13,18 @@ use crate::args::AgentArgs;
 
 /// `usual_mode` is the front end's, for when neither a flag nor the configuration chooses one.
 pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Setup> {
-    let mut host = host(args)?;
+    let host = host(args)?;
     let config = Config::load(&host.home)?;
+    gather_over(args, usual_mode, host, config)
+}
+
+/// The same, with this configuration in place of the saved one.
+pub(crate) fn gather_over(
+    args: &AgentArgs,
+    usual_mode: PermissionMode,
+    mut host: Host,
+    config: Config,
+) -> Result<Setup> {
     let mut warnings = config.warnings.clone();
     let absolute =
         |paths: &[PathBuf]| paths.iter().map(|path| host.absolute(&host.workspace, path)).collect::<Vec<_>>();

@@ -67,6 +67,7 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
     agent.tools.retain(|tool| role.allows(&tool.spec().name));
     subagent::install(&mut agent, services, role);
     agents::install(&mut agent, services, role);
+    crate::self_config::install(&mut agent, services, role);
     memory::install(&mut agent, services, role);
     Checkpointing::install(&mut agent, services, tasks);
     agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);

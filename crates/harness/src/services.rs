@@ -15,6 +15,7 @@ use crate::link::Link;
 use crate::memory::{self, Memory};
 use crate::permissions::{self, Gate};
 use crate::secrets::{self, Secrets};
+use crate::self_config::SelfConfig;
 use crate::session::Session;
 use crate::skills::Skills;
 use crate::subagent::Definitions;
@@ -43,6 +44,7 @@ pub(crate) struct Services {
     pub(crate) gate: Gate,
     pub(crate) subagents: Definitions,
     pub(crate) mcp: mcp::Servers,
+    pub(crate) self_config: Arc<SelfConfig>,
 }
 
 /// What new services take over from earlier ones.
@@ -127,6 +129,7 @@ impl Services {
             gate,
             subagents,
             mcp,
+            self_config: same_session.map(|previous| previous.self_config.clone()).unwrap_or_default(),
         }))
     }
 
@@ -206,7 +209,12 @@ impl Services {
 
 /// The models that `provider` offers, as `provider/id`.
 pub async fn list_models(setup: &Setup, provider: &str) -> Result<Vec<String>> {
-    Ok(providers(setup, &Client::new(setup.host.env.clone())).list(provider).await?)
+    Ok(providers_of(setup).list(provider).await?)
+}
+
+/// For use outside a session, with connections of their own.
+pub(crate) fn providers_of(setup: &Setup) -> Providers {
+    providers(setup, &Client::new(setup.host.env.clone()))
 }
 
 fn providers(setup: &Setup, http: &Client) -> Providers {
@@ -214,7 +222,7 @@ fn providers(setup: &Setup, http: &Client) -> Providers {
 }
 
 /// Running without the code that a profile names could drop a guard that the user relies on.
-fn refuse_code(setup: &Setup) -> Result<()> {
+pub(crate) fn refuse_code(setup: &Setup) -> Result<()> {
     if let Some(project) = &setup.config.agent_project {
         return Err(Error::new(format!(
             "the configuration's `agentProject` names code (`{project}`), which cannot run here"
@@ -232,7 +240,7 @@ fn refuse_code(setup: &Setup) -> Result<()> {
     }
 }
 
-fn sandbox_policy(setup: &Setup) -> Policy {
+pub(crate) fn sandbox_policy(setup: &Setup) -> Policy {
     let Setup { host, options, .. } = setup;
     let mut policy = Policy::new(setup.sandbox_mode(), &host.workspace);
     policy.home = Some(options.real_home.as_ref().unwrap_or(&host.home).clone());

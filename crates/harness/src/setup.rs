@@ -41,7 +41,12 @@ pub struct Parts {
     pub middleware: Vec<Arc<dyn Middleware>>,
     /// Consulted before the gate's own policies, which so judge a call as these leave it.
     pub interventions: Vec<Arc<dyn Intervention>>,
+    /// Lets setup see what this run would be with another configuration.
+    pub regather: Option<Regather>,
 }
+
+/// Gathers the run's flags and variables again, over this configuration.
+pub type Regather = Arc<dyn Fn(Config) -> crate::Result<Setup> + Send + Sync>;
 
 /// Wraps a sandbox in another.
 pub type SandboxLayer = Arc<dyn Fn(Arc<dyn Sandbox>) -> Arc<dyn Sandbox> + Send + Sync>;
@@ -72,6 +77,10 @@ pub struct Options {
     pub detach_tasks: bool,
     /// Whether the front end can show several agents. `/fork` then starts one, and they can message each other.
     pub live_forks: bool,
+    /// Whether the main agent gets `strands_config`, which needs a person to ask.
+    pub self_config: bool,
+    /// Whether the chat opens with setup, although it is not due.
+    pub opens_wizard: bool,
     pub permission_mode: PermissionMode,
     /// The mode that `/plan off` returns to.
     pub mode_after_plan: PermissionMode,
@@ -128,6 +137,17 @@ impl Setup {
             PermissionMode::Plan => SandboxMode::ReadOnly,
             _ => self.options.sandbox,
         }
+    }
+
+    /// This run with another configuration.
+    pub(crate) fn regathered(&self, config: Config) -> crate::Result<Self> {
+        let Some(regather) = &self.parts.regather else {
+            let (profile, _) = crate::config::ProfileDraft::new(&config).finish()?;
+            return Ok(Self { config, profile, ..self.clone() });
+        };
+        let mut setup = regather(config)?;
+        setup.parts.regather = Some(regather.clone());
+        Ok(setup)
     }
 
     fn data_dir(&self, configured: Option<&str>, default: &str) -> PathBuf {

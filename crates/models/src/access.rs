@@ -17,6 +17,23 @@ use crate::target::Target;
 
 const OLLAMA_PORT: u16 = 11434;
 
+/// Where a provider is and what it takes to get in, to tell a person. It holds no secret.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address {
+    /// The scheme, host and port.
+    pub url: String,
+    /// Whether a variable has set the URL.
+    pub is_moved: bool,
+    /// Whether it is usually the user's own server, and needs no key.
+    pub is_open: bool,
+    /// The variable that holds its key, or else the usual one.
+    pub key_variable: &'static str,
+    pub has_key: bool,
+    pub takes_aws_chain: bool,
+    /// The model that is used when none is named, as `provider/id`.
+    pub usual_model: Option<&'static str>,
+}
+
 pub(crate) struct Access {
     env: Env,
     client: Client,
@@ -70,6 +87,29 @@ impl Access {
             }
         }
         Ok(endpoint)
+    }
+
+    pub(crate) fn address(
+        &self,
+        provider: Provider,
+        usual_model: Option<&'static str>,
+    ) -> Result<Address, ModelError> {
+        let key = self.key(provider).map(|(variable, _)| variable);
+        // Google's first variable is the one that wins, and its last the one that people know.
+        let usual_key = if provider == Provider::Google {
+            provider.key_variables().last()
+        } else {
+            provider.key_variables().first()
+        };
+        Ok(Address {
+            url: self.base_url(provider, None)?.origin().ascii_serialization(),
+            is_moved: self.is_moved(provider),
+            is_open: matches!(provider, Provider::Ollama | Provider::LiteLlm),
+            key_variable: key.or(usual_key.copied()).unwrap_or_default(),
+            has_key: key.is_some(),
+            takes_aws_chain: matches!(provider, Provider::Bedrock | Provider::Mantle),
+            usual_model,
+        })
     }
 
     pub(crate) fn has_credentials(&self, provider: Provider) -> bool {

@@ -26,6 +26,7 @@ mod target;
 mod transcript;
 mod turn;
 
+pub use access::Address;
 pub use catalog::ModelFacts;
 pub use effort::{Effort, UnknownEffort};
 pub use guardrail::GuardrailId;

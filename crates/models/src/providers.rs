@@ -7,7 +7,7 @@ use std::time::Duration;
 use strands_core::{Env, Model, ModelError};
 use strands_http::Client;
 
-use crate::access::Access;
+use crate::access::{Access, Address};
 use crate::catalog::split_geography;
 use crate::failure::fatal;
 use crate::protocol::anthropic::Messages;
@@ -117,6 +117,13 @@ impl Providers {
                  to use an EC2 instance role",
             )
         })
+    }
+
+    /// Where `provider` is, and which key it would use. Asks no server.
+    pub fn address(&self, provider: &str) -> Result<Address, ModelError> {
+        let provider = Provider::parse(provider)?;
+        let usual = DEFAULT_MODELS.iter().find(|(own, _)| *own == provider).map(|(_, model)| *model);
+        self.0.access.address(provider, usual)
     }
 
     /// What the model can do. Needs no credentials.

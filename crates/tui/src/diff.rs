@@ -21,6 +21,8 @@ const PREVIEW_CHARS: usize = 400;
 pub(crate) struct Diff {
     path: PathBuf,
     pub(crate) is_new: bool,
+    /// Whether the rest of the file is unknown, and so the lines' numbers and whether it was there before.
+    is_partial: bool,
     hunks: Vec<Vec<Line>>,
 }
 
@@ -49,7 +51,19 @@ impl Diff {
             operations.iter().flat_map(|operation| diff.iter_changes(operation)).map(line).collect()
         };
         let hunks = diff.grouped_ops(CONTEXT_LINES).iter().map(hunk).collect();
-        Self { path: change.path.clone(), is_new: change.before.is_none(), hunks }
+        Self { path: change.path.clone(), is_new: change.before.is_none(), is_partial: false, hunks }
+    }
+
+    /// From what a tool was given: the text to replace, if any, and the new text.
+    pub(crate) fn of_input(path: PathBuf, old: Option<&str>, new: &str) -> Self {
+        // The texts end in the middle of a line, which must not count as a change to it.
+        let ended = |text: &str| {
+            if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
+        };
+        Self {
+            is_partial: true,
+            ..Self::new(&FileChange { path, before: old.map(ended), after: ended(new) })
+        }
     }
 
     /// From a unified diff of one file. One of a binary file has no hunks.
@@ -73,7 +87,7 @@ impl Diff {
             }
             next[sides].iter_mut().for_each(|number| *number += 1);
         }
-        Self { path, is_new: patch.starts_with("--- /dev/null"), hunks }
+        Self { path, is_new: patch.starts_with("--- /dev/null"), is_partial: false, hunks }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -97,7 +111,7 @@ impl Diff {
         let count = |tag| self.hunks.iter().flatten().filter(|line| line.tag == tag).count();
         let added = Row::new(format!("+{}", count(ChangeTag::Insert)), look.theme.success);
         if self.is_new {
-            return added.with(" new file", look.theme.muted);
+            return added.with(if self.is_partial { "" } else { " new file" }, look.theme.muted);
         }
         added.with(format!(" -{}", count(ChangeTag::Delete)), look.theme.error)
     }
@@ -131,7 +145,9 @@ impl Diff {
                     ChangeTag::Delete => ('-', theme.error, theme.removed),
                     _ => (' ', theme.muted, theme.text),
                 };
-                let number = Row::new(format!("{:>digits$} {sign} ", line.number), ink);
+                let number =
+                    if self.is_partial && !self.is_new { String::new() } else { line.number.to_string() };
+                let number = Row::new(format!("{number:>digits$} {sign} "), ink);
                 let parts = code.wrap(columns.saturating_sub(number.width()), Break::Anywhere);
                 rows.extend(crate::row::hang(&number, parts).into_iter().map(|part| {
                     let (gutter, continues) = (part.gutter, part.continues);

@@ -4,6 +4,7 @@
 //! key. Nothing polls: with no turn running and no key pressed, both threads sleep.
 
 mod app;
+mod clipboard;
 mod composer;
 mod diff;
 mod external;

@@ -1,5 +1,8 @@
 //! The subcommands. Each takes the agent's flags too.
 
+mod completions;
+mod doctor;
+mod man;
 mod mcp;
 mod memory;
 mod models;
@@ -11,6 +14,12 @@ use strands_harness::{Result, Setup};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+    /// Check the configuration, credentials, sandbox and MCP servers
+    Doctor,
+    /// Print the manual page, in roff
+    Man,
     /// List MCP servers, sign in to them, and trust a project's
     #[command(subcommand)]
     Mcp(mcp::Action),
@@ -25,8 +34,19 @@ pub(crate) enum Command {
     Sessions,
 }
 
+/// Runs a command that describes the program, which a broken configuration must not stop.
+pub(crate) fn run_unconfigured(command: &Command) -> Option<Result<()>> {
+    match command {
+        Command::Completions(args) => Some(completions::run(args)),
+        Command::Man => Some(man::run()),
+        _ => None,
+    }
+}
+
 pub(crate) async fn run(command: Command, setup: Setup) -> Result<()> {
     match command {
+        Command::Completions(_) | Command::Man => run_unconfigured(&command).unwrap_or(Ok(())),
+        Command::Doctor => doctor::run(&setup).await,
         Command::Mcp(action) => mcp::run(action, &setup).await,
         Command::Models(args) => models::run(args, &setup).await,
         Command::Memory(action) => memory::run(action, &setup),

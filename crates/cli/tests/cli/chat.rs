@@ -4,7 +4,7 @@ use serde_json::json;
 use strands_testkit::Response;
 use vt100::Color;
 
-use crate::chat_support::{ESC, PAGE_UP, READY, Stage, UP, stalling, waiting_command};
+use crate::chat_support::{DOWN, ESC, PAGE_UP, READY, Stage, UP, stalling, waiting_command};
 use crate::support::{call, reply, say, shell, wait_until};
 
 const MARKDOWN: &str = "## Plan\n\nSome **bold** text, `code`, and a [link](https://example.com/a) in a sentence that \
@@ -216,4 +216,29 @@ fn native_scrollback_is_redrawn_without_an_erase_that_tmux_would_save() {
     assert_eq!(chat.output().matches("15 tokens").count(), 1);
     chat.press("\x0c").expect("15 tokens");
     assert!(["\x1b[H\x1b[J", "\x1b[2J"].iter().all(|erase| !chat.output().contains(erase)));
+}
+
+#[test]
+fn a_resumed_conversation_shows_its_diffs_and_interruptions() {
+    let edit = |old: &str| call("edit", json!({"path": "a.txt", "old_str": old, "new_str": "slow"}));
+    let write = call("write", json!({"path": "a.txt", "content": "one\nquick\n"}));
+    let mut stage = Stage::new([write, edit("quick"), edit("absent"), stalling("Half a"), say("Whole.")]);
+    stage.size = (80, 36);
+    let mut chat = stage.open_freely();
+    chat.enter("First").shows("Half a").press(ESC).shows("Interrupted.").enter("Second").shows("Whole.");
+    assert_eq!(chat.shows(READY).press("\x04").status(), Some(0));
+    stage.open(&["--continue"]).matches("resumed");
+}
+
+#[test]
+fn help_on_a_small_screen_explains_the_chosen_line_below() {
+    let mut stage = Stage::new([]);
+    stage.size = (40, 10);
+    stage
+        .launch(&[], |command| command)
+        .shows(READY)
+        .enter("/help")
+        .shows("Controls")
+        .press(DOWN)
+        .matches("help-small");
 }

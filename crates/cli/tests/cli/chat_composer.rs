@@ -159,3 +159,26 @@ fn a_mistyped_command_stays_and_a_long_draft_is_recalled() {
     chat.press("\x01see \x03").shows("Ask anything").press(UP).shows("│ ❯ [Paste 2").press("\r").shows("Ok.");
     assert!(stage.prompts(1)[0].starts_with(&format!("see /reviw {}", text.trim_end())));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ctrl_v_attaches_the_image_on_the_clipboard() {
+    use std::os::unix::fs::PermissionsExt;
+    const GIF: &[u8] = b"GIF89a\x01\0\x01\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    let stage = Stage::new([say("A dot.")]);
+    let bin = stage.world.root.join("bin");
+    let mut chat = stage.launch(&[], |command| command.env("PATH", &bin));
+    chat.shows(READY).press("\x16").shows("needs `xclip`");
+    stage.world.write(bin.join("xclip"), "#!/bin/sh\nexec /bin/cat clipboard\n");
+    std::fs::set_permissions(bin.join("xclip"), PermissionsExt::from_mode(0o755)).unwrap();
+    chat.press("\x16").shows("no image on the clipboard");
+    stage.world.write("clipboard", GIF);
+    chat.press("\x16")
+        .shows("❯ [Image 1]")
+        .press("\x7f\x16")
+        .shows("❯ [Image 2]")
+        .enter(" is what?")
+        .shows("A dot.");
+    chat.shows("+ gif image");
+    assert_eq!(stage.model.requests()[0].json().to_string().matches("data:image/gif;base64,").count(), 1);
+}

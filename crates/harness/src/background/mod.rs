@@ -47,7 +47,8 @@ enum When {
 }
 
 /// Tools that `*` does not cover: they return at once, or their order matters.
-const FOREGROUND: [&str; 11] = [
+const FOREGROUND: [&str; 12] = [
+    "strands_config",
     "read",
     "write",
     "edit",

@@ -88,6 +88,7 @@ pub enum Panel {
     Mcp,
     Permissions,
     Settings,
+    Setup,
     Todos(Vec<Todo>),
     /// The response's text is this file's, with numbered lines.
     File(PathBuf),

@@ -137,6 +137,9 @@ impl View {
             (Features, "") => Response::text(report::features(setup)),
             (ApiKey, service) => self.api_key(service, rest)?,
             (Settings, "") => Response::panel(report::settings(info), Panel::Settings),
+            (Setup, "") => {
+                Response::panel("Setup needs the whole screen: run `strands --setup`.", Panel::Setup)
+            }
             (Exit, "") => Response::panel("", Panel::Exit),
             _ => return Err(spec.misuse(arguments)),
         })

@@ -36,6 +36,7 @@ pub enum Builtin {
     Summarize,
     ApiKey,
     Settings,
+    Setup,
     Exit,
 }
 
@@ -62,7 +63,7 @@ const fn spec(
 
 /// In the order in which help lists them.
 #[rustfmt::skip]
-pub static BUILTINS: [Spec; 30] = {
+pub static BUILTINS: [Spec; 31] = {
     use Builtin::*;
     [
         spec(Help, &["help", "h", "?"], "", "Show the commands and the agent's tools"),
@@ -94,6 +95,7 @@ pub static BUILTINS: [Spec; 30] = {
         spec(Summarize, &["summarize", "sum"], "[on|off]", "Switch automatic summarizing for this run"),
         spec(ApiKey, &["apikey", "key", "api"], "[provider]", "Enter an API key for this run; it is never saved"),
         spec(Settings, &["settings"], "[name value]", "Show or save preferences"),
+        spec(Setup, &["setup"], "", "Choose the providers and the default agent"),
         spec(Exit, &["exit", "quit", "q"], "", "Leave"),
     ]
 };

@@ -2,6 +2,7 @@
 //!
 //! Nothing in a workspace is ever read as configuration, so a project cannot widen its own permissions.
 
+mod changes;
 pub mod document;
 mod edit;
 pub mod env_file;
@@ -13,6 +14,7 @@ mod tools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use changes::{Change, changes};
 pub(crate) use edit::lock_directory;
 pub use overrides::ProfileDraft;
 pub use profile::{AgentConfig, MemoryConfig, Plugin, Profile, SessionConfig, Switch};
@@ -22,8 +24,8 @@ pub use settings::{
     ColorMode, ColorRole, CustomTheme, Rgb, Settings, ThemeName, ToolOutputStyle, TranscriptSpacing,
 };
 use strands_models::{ModelFacts, PROVIDERS};
-pub(crate) use tools::positive_seconds;
 pub use tools::{BuiltinTools, CodeConfig, SearchChoice};
+pub(crate) use tools::{NAMES as TOOL_NAMES, positive_seconds, tool_edits};
 
 use crate::permissions::PermissionConfig;
 use crate::script_hooks::HookConfig;
@@ -33,7 +35,8 @@ use crate::{Error, Result};
 const VERSION: u32 = 1;
 const JSON_FILE: &str = ".strands/cli/config.json";
 
-/// The top-level keys. Strands keeps the state of its set-up in `onboarding`.
+const NULL_PATHS: &str = "__strands_null_paths";
+/// The top-level keys.
 const KEYS: [&str; 10] = [
     "version",
     "onboarding",
@@ -48,7 +51,7 @@ const KEYS: [&str; 10] = [
 ];
 
 /// The variables that the config may set.
-const STORABLE_VARIABLES: [&str; 12] = [
+pub const STORABLE_VARIABLES: [&str; 12] = [
     "AWS_PROFILE",
     "AWS_CONFIG_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
@@ -85,6 +88,7 @@ pub const CREDENTIAL_VARIABLES: [&str; 13] = [
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct Config {
     version: Option<u32>,
+    pub onboarding: Onboarding,
     pub providers: Option<ProviderConfig>,
     /// The saved profile, as written. [`ProfileDraft`] applies a run's overrides to it.
     pub profile: Map<String, Value>,
@@ -98,6 +102,14 @@ pub struct Config {
     /// What the file holds that has no effect.
     #[serde(skip)]
     pub warnings: Vec<String>,
+}
+
+/// The `onboarding` key.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, expecting = "an object")]
+pub struct Onboarding {
+    /// 0 until the user has been through setup.
+    pub version: u32,
 }
 
 /// The `providers` key.
@@ -149,12 +161,17 @@ impl Config {
         edit::update(&Self::path(home), keys, change)
     }
 
+    /// Like [`Self::update`], for several values at once.
+    pub(crate) fn save(home: &Path, changes: &[Change]) -> Result<Self> {
+        edit::rewrite(&Self::path(home), |_| changes.to_vec())
+    }
+
     /// The saved variables.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         self.providers.iter().flat_map(|providers| providers.environment.clone())
     }
 
-    fn from_document(mut document: Value, path: &Path) -> Result<Self> {
+    pub(crate) fn from_document(mut document: Value, path: &Path) -> Result<Self> {
         let invalid = |cause: String| Error::new(format!("in `{}`: {cause}", path.display()));
         if !document.is_object() {
             return Err(invalid("expected an object".into()));
@@ -183,17 +200,15 @@ impl Config {
 /// A misspelt key may hold a rule that the user relies on.
 fn unknown_keys(document: &Value) -> impl Iterator<Item = String> {
     let keys = |object: &Value| Vec::from_iter(object.as_object().into_iter().flat_map(Map::keys).cloned());
-    let mut settings = keys(&serde_json::json!(Settings::default()));
-    // Strands' switch for a ping that is never sent here.
-    settings.push("telemetry".into());
+    let settings = keys(&serde_json::json!(Settings::default()));
     let top = keys(document).into_iter().filter(|key| !KEYS.contains(&key.as_str()));
     let inner = keys(&document["settings"]).into_iter().filter(move |key| !settings.contains(key));
     top.chain(inner.map(|key| format!("settings.{key}")))
 }
 
 /// TOML has no null, so the TOML form lists the paths that hold one.
-fn restore_nulls(document: &mut Value) {
-    let paths = document.as_object_mut().and_then(|root| root.shift_remove("__strands_null_paths"));
+pub(crate) fn restore_nulls(document: &mut Value) {
+    let paths = document.as_object_mut().and_then(|root| root.shift_remove(NULL_PATHS));
     for path in paths.iter().filter_map(Value::as_array).flatten() {
         let keys: Vec<&str> = match path {
             Value::Array(keys) => keys.iter().filter_map(Value::as_str).collect(),

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 use strands_core::{Executor, RetryPolicy};
 use strands_models::Effort;
 
@@ -83,14 +83,22 @@ pub struct Profile {
     /// The fields in use that name code.
     #[serde(skip)]
     pub module_fields: Vec<&'static str>,
+    /// What all this was read from.
+    #[serde(skip)]
+    written: Map<String, Value>,
 }
 
 /// A built-in plugin.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Plugin {
     Todos,
     Environment,
+}
+
+impl Plugin {
+    /// Every plugin.
+    pub const ALL: [Self; 2] = [Self::Todos, Self::Environment];
 }
 
 /// The object form of `session`.
@@ -142,6 +150,7 @@ impl Profile {
     pub fn from_json(json: &Value) -> Result<(Self, Vec<String>), String> {
         let mut profile: Self = document::parse(json)?;
         profile.module_fields = MODULE_FIELDS.into_iter().filter(|field| is_set(&json[field])).collect();
+        profile.written = json.as_object().cloned().unwrap_or_default();
 
         let keys = |object: &'_ Value| {
             object.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
@@ -172,6 +181,22 @@ impl Profile {
         Ok((profile, warnings))
     }
 
+    /// The profile as it was written, with the model, effort and caching that commands have chosen since.
+    pub fn to_json(&self) -> Map<String, Value> {
+        let mut json = self.written.clone();
+        let live = [
+            ("model", self.model.as_deref().into(), self.model.is_some()),
+            ("effort", self.effort.to_string().into(), self.effort != Effort::default()),
+            ("caching", self.caching.into(), !self.caching),
+        ];
+        for (field, value, is_chosen) in live {
+            if is_chosen || json.contains_key(field) {
+                json.insert(field.into(), value);
+            }
+        }
+        json
+    }
+
     /// Whether a profile can have this top-level field.
     pub(super) fn has_field(name: &str) -> bool {
         FIELDS.contains(&name) || MODULE_FIELDS.contains(&name)
@@ -197,7 +222,7 @@ impl Default for Profile {
             model: None,
             effort: Effort::default(),
             builtin_tools: BuiltinTools::default(),
-            builtin_plugins: vec![Plugin::Todos, Plugin::Environment],
+            builtin_plugins: Plugin::ALL.into(),
             caching: true,
             context_manager: ContextConfig::default(),
             session: Switch::default(),
@@ -207,6 +232,7 @@ impl Default for Profile {
             interventions: Vec::new(),
             agent_config: AgentConfig::default(),
             module_fields: Vec::new(),
+            written: Map::new(),
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub agent_messaging: bool,
     pub mcp_discovery: bool,
     pub skill_discovery: bool,
+    /// Whether the usage ping may be sent, if the user has set an endpoint for it.
+    pub telemetry: bool,
 }
 
 /// Whether blank lines separate the entries of a transcript.
@@ -148,6 +150,7 @@ impl Default for Settings {
             agent_messaging: true,
             mcp_discovery: false,
             skill_discovery: false,
+            telemetry: true,
         }
     }
 }

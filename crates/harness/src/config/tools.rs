@@ -9,7 +9,7 @@ use super::profile::{distinct, not_blank};
 use super::{Switch, document};
 
 /// The built-in tools, in the order in which the model sees them.
-pub(super) const NAMES: [&str; 8] =
+pub(crate) const NAMES: [&str; 8] =
     ["shell", "read", "write", "edit", "web_fetch", "web_search", "programmatic_tool_caller", "subagent"];
 
 /// Which built-in tools an agent has, and their options.
@@ -104,6 +104,23 @@ pub struct SubagentConfig {
     pub max_depth: Option<u32>,
 }
 
+impl BuiltinTools {
+    /// The names of those that are not switched off.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let on = [
+            self.shell.0.is_some(),
+            self.read.0.is_some(),
+            self.write.0.is_some(),
+            self.edit.0.is_some(),
+            self.web_fetch.0.is_some(),
+            self.web_search != SearchChoice::Off,
+            self.programmatic_tool_caller.0.is_some(),
+            self.subagent.0.is_some(),
+        ];
+        NAMES.into_iter().zip(on).filter_map(|(name, on)| on.then_some(name))
+    }
+}
+
 impl<'de> Deserialize<'de> for BuiltinTools {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut edits = as_edits(Value::deserialize(deserializer)?).map_err(de::Error::custom)?;
@@ -119,6 +136,15 @@ impl<'de> Deserialize<'de> for BuiltinTools {
             Self::deserialize(serde_path_to_error::Deserializer::new(Value::Object(edits), &mut track));
         tools.map_err(|error| de::Error::custom(serde_path_to_error::Error::new(track.path(), error)))
     }
+}
+
+/// A checked `builtinTools` as an object without `*`, in which a missing tool has its default.
+pub(crate) fn tool_edits(tools: &Value) -> Map<String, Value> {
+    let mut edits = as_edits(tools.clone()).unwrap_or_default();
+    if edits.shift_remove("*") == Some(false.into()) {
+        NAMES.iter().for_each(|&name| _ = edits.entry(name).or_insert(false.into()));
+    }
+    edits
 }
 
 /// The object form that means the same as `tools`.

@@ -7,6 +7,7 @@ mod fork;
 mod inbox;
 mod meter;
 mod protocol;
+mod reshape;
 mod rewind;
 mod slash;
 mod switch;
@@ -88,6 +89,8 @@ struct Live {
     /// Results that a cancelled or failed turn left behind wait for the next prompt.
     may_continue: bool,
     catalogued: bool,
+    /// As the journal had them when it was last read.
+    interruptions: Vec<usize>,
 }
 
 impl Live {
@@ -96,8 +99,16 @@ impl Live {
         let tasks = Tasks::new(Some(services.link.clone()));
         let agent = checked_agent(&services, &tasks)?;
         let (spend, meter) = Default::default();
-        let mut session =
-            Self { services, tasks, agent, spend, meter, may_continue: false, catalogued: false };
+        let mut session = Self {
+            services,
+            tasks,
+            agent,
+            spend,
+            meter,
+            may_continue: false,
+            catalogued: false,
+            interruptions: Vec::new(),
+        };
         let warnings = session.read_journal()?;
         if let Some(seed) = seed {
             session.plant(seed).await?;
@@ -190,6 +201,7 @@ impl Live {
             let saved = session.end_turn(stop_reason, spend).map_err(AgentError::Record);
             outcome = outcome.and_then(|outcome| Ok(saved.map(|()| outcome)?));
         }
+        self.reshape().await;
         self.enter_in_catalog().await;
         self.may_continue = stop_reason == Some(StopReason::EndTurn);
         self.services.member.set_status(AgentStatus::Idle);
@@ -223,6 +235,7 @@ impl Live {
             self.services.link.send(Update::ToolsChanged(self.info()));
         }
         input.extend(commands::expand_mentions(typed, &self.services, run).await);
+        input.extend(self.services.self_config.take_report());
         Ok(self.agent.invoke(input, run).await?)
     }
 
@@ -287,12 +300,15 @@ impl Live {
         let history = session.load()?;
         self.tasks.restore(history.conversation.state());
         self.agent.replace_conversation(history.conversation);
-        self.spend = history.spend;
+        (self.spend, self.interruptions) = (history.spend, history.interruptions);
         Ok(history.warnings)
     }
 
     fn show_transcript(&self, warnings: Vec<String>) {
         warnings.into_iter().for_each(|warning| self.services.link.warn(warning));
+        if !self.interruptions.is_empty() {
+            self.services.link.send(Update::Interruptions(self.interruptions.clone()));
+        }
         self.services.link.send(Update::Transcript(self.agent.conversation().messages().to_vec()));
     }
 

@@ -68,6 +68,9 @@ pub enum Command {
 pub enum Update {
     /// The conversation as a whole: at the start, and whenever it is replaced.
     Transcript(Vec<Arc<Message>>),
+    /// Comes just before a transcript in which turns were cancelled or cut short, with the number of messages
+    /// up to the end of each.
+    Interruptions(Vec<usize>),
     /// At the start, and after each reconfiguration.
     Ready(Box<SessionInfo>),
     /// An MCP server changed what it offers, and the turn that has just started has the new tools.

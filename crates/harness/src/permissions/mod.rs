@@ -192,6 +192,11 @@ pub(crate) fn policy_file(setup: &Setup) -> Option<PathBuf> {
     Named::of(setup).ok()?.cedar
 }
 
+/// Fails if the profile's interventions are misspelt, or cannot be combined.
+pub(crate) fn check_interventions(setup: &Setup) -> Result<()> {
+    Named::of(setup).map(drop)
+}
+
 impl Named {
     fn of(setup: &Setup) -> Result<Self> {
         let mut named = Self::default();

@@ -5,6 +5,7 @@
 //! would write one anywhere is refused.
 
 mod hook;
+mod literals;
 mod matching;
 mod variables;
 
@@ -13,6 +14,7 @@ use std::ffi::OsString;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 pub(crate) use hook::Masking;
+pub(crate) use literals::{REDACTED, redact};
 use matching::Pattern;
 use serde_json::Value;
 

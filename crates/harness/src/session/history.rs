@@ -1,7 +1,7 @@
 //! Replays a journal's records into the session as it now stands.
 
 use serde_json::{Map, Value};
-use strands_core::{Conversation, Spend};
+use strands_core::{Change, Conversation, Spend, StopReason};
 
 use super::journal::{Contents, Record};
 
@@ -13,6 +13,8 @@ pub struct History {
     pub turns: Vec<Turn>,
     /// The latest rewind with a note, unless a turn has followed it.
     pub rewind: Option<Rewind>,
+    /// For each turn that was cancelled or cut short, the number of messages up to its end.
+    pub interruptions: Vec<usize>,
     /// Everything consumed, rewound turns included.
     pub spend: Spend,
     /// What could not be read.
@@ -58,16 +60,20 @@ impl History {
                 history.spend += *spend;
             }
         }
-        let mut damaged = Vec::new();
+        let (mut damaged, mut is_in_turn) = (Vec::new(), false);
         for position in live_positions(&records) {
             let before = Point(position.saturating_sub(1));
             match records[position].take() {
                 Some(Record::Change(change)) => {
+                    history.follow(&change);
                     if history.conversation.apply(change).is_err() {
                         damaged.push(position + 1);
                     }
                 }
                 Some(Record::TurnStarted { at, prompt }) => {
+                    if std::mem::replace(&mut is_in_turn, true) {
+                        history.interrupt();
+                    }
                     history.rewind = None;
                     history.turns.push(Turn { prompt, started_at: at, notes: Map::new(), before });
                 }
@@ -79,14 +85,18 @@ impl History {
                 Some(Record::Rewind { note, .. }) if !note.is_null() => {
                     history.rewind = Some(Rewind { note, before })
                 }
-                Some(
-                    Record::Session { .. }
-                    | Record::TurnEnded { .. }
-                    | Record::Spent(_)
-                    | Record::Rewind { .. },
-                ) => {}
+                Some(Record::TurnEnded { stop_reason, .. }) => {
+                    is_in_turn = false;
+                    if stop_reason == Some(StopReason::Cancelled) {
+                        history.interrupt();
+                    }
+                }
+                Some(Record::Session { .. } | Record::Spent(_) | Record::Rewind { .. }) => {}
                 None => damaged.push(position + 1),
             }
+        }
+        if is_in_turn {
+            history.interrupt();
         }
         if let Some(line) = damaged.first() {
             let count = damaged.len();
@@ -95,6 +105,23 @@ impl History {
                 .push(format!("skipped {count} damaged record(s) of the session, from line {line}"));
         }
         history
+    }
+
+    fn interrupt(&mut self) {
+        self.interruptions.push(self.conversation.messages().len());
+    }
+
+    /// Keeps each interruption beside its message, and drops those inside what is summarized.
+    fn follow(&mut self, change: &Change) {
+        if let Change::Replace { start, end, messages } = change
+            && start + messages.len() != *end
+        {
+            self.interruptions.retain(|at| at <= start || at > end);
+            self.interruptions
+                .iter_mut()
+                .filter(|at| **at > *end)
+                .for_each(|at| *at = *at - end + start + messages.len());
+        }
     }
 }
 

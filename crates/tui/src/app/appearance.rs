@@ -11,7 +11,7 @@ use crate::theme::{color, is_light};
 const SWITCH: &[&str] = &[];
 /// Each setting's key, label, purpose and values.
 #[rustfmt::skip]
-const SETTINGS: [(&str, &str, &str, &[&str]); 9] = [
+const SETTINGS: [(&str, &str, &str, &[&str]); 10] = [
     ("colorMode", "Colour mode", "Auto follows COLORFGBG", &["auto", "light", "dark"]),
     ("transcriptSpacing", "Spacing", "Blank lines between entries", &["comfortable", "compact"]),
     ("toolOutput", "Tool output", "How much of a result is shown", &["compact", "full", "hidden"]),
@@ -21,6 +21,7 @@ const SETTINGS: [(&str, &str, &str, &[&str]); 9] = [
     ("agentMessaging", "Agent messaging", "From the next launch", SWITCH),
     ("mcpDiscovery", "MCP discovery", "Other tools' servers, from the next launch", SWITCH),
     ("skillDiscovery", "Skill discovery", "Other tools' skills, from the next launch", SWITCH),
+    ("telemetry", "Usage ping", "Only to an endpoint that you have set", SWITCH),
 ];
 const THEMES: [ThemeName; 8] = {
     use ThemeName::*;
@@ -63,7 +64,13 @@ impl App {
             let runtime = runtime.clone();
             let runtime = Item::new("Runtime", "The model, session and sandbox in use")
                 .does(move |app| app.panels.push(Panel::Pager(Pager::text("Runtime", runtime.clone()))));
-            [theme.does(App::open_themes)].into_iter().chain(SETTINGS.map(setting)).chain([runtime]).collect()
+            let setup =
+                Item::new("Setup", "Providers and the default agent").then(|app| app.command("/setup"));
+            [theme.does(App::open_themes)]
+                .into_iter()
+                .chain(SETTINGS.map(setting))
+                .chain([setup, runtime])
+                .collect()
         };
         self.panels.push(Panel::List(List::new("Settings", "enter change · esc back", items)));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use strands_core::Spend;
+use strands_core::{Block, Spend};
 use strands_harness::agents::AgentInfo;
 use strands_harness::background::{TaskInfo, TaskStatus};
 use strands_harness::commands::{Builtin, Input, Line};
@@ -25,6 +25,10 @@ pub(super) struct Chat {
     pub(super) questions: VecDeque<Question>,
     /// Lines that wait for the agent. They are held here, and not by the session, so that they can be taken back.
     pub(super) queue: VecDeque<String>,
+    /// Pasted images by their labels. A line that holds a label is sent with the image.
+    pub(super) images: Vec<(String, Block)>,
+    /// For the transcript that comes next.
+    pub(super) interruptions: Vec<usize>,
     /// Sent to the running turn, and not yet in its history.
     pub(super) steering: Vec<String>,
     /// How many commands that run beside the turn have not answered.
@@ -87,7 +91,7 @@ impl Chat {
 
     /// Sends a typed line now if it need not wait, and otherwise when its turn comes.
     pub(super) fn submit(&mut self, text: String, steer: bool) {
-        let input = Input { steer, ..Input::new(text) };
+        let input = Input { steer, ..self.input(text) };
         let is_in_turn = self.activity.as_ref().is_some_and(|activity| activity.is_turn);
         match self.info.as_ref().map(|info| input.line(info)) {
             Some(Line::Prompt) if steer && is_in_turn => self.steering.push(input.text.clone()),
@@ -106,7 +110,7 @@ impl Chat {
     /// Sends the next line in the queue, if the agent is free.
     pub(super) fn go_on(&mut self) {
         let Some(info) = self.info.as_ref().filter(|_| self.activity.is_none()) else { return };
-        let Some(input) = self.queue.pop_front().map(Input::new) else { return };
+        let Some(input) = self.queue.pop_front().map(|text| self.input(text)) else { return };
         let doing = match input.line(info) {
             Line::Builtin(spec, _) => {
                 self.last_command = format!("/{}", spec.name);
@@ -116,6 +120,11 @@ impl Chat {
             Line::Prompt | Line::Unknown(_) => "Thinking",
         };
         self.request(doing, Command::Input(input));
+    }
+
+    fn input(&self, text: String) -> Input {
+        let named = self.images.iter().filter(|(label, _)| text.contains(label));
+        Input { attachments: named.map(|(_, image)| image.clone()).collect(), ..Input::new(text) }
     }
 
     /// A line has had its answer.

@@ -5,7 +5,7 @@ use strands_harness::commands::BUILTINS;
 use super::App;
 use crate::panel::{Item, List, Pager, Panel};
 
-const KEYS: [(&str, &str); 22] = [
+const KEYS: [(&str, &str); 23] = [
     ("Enter", "Send; during a turn, queue"),
     ("Alt+Enter", "Steer the running turn at its next step"),
     ("Shift+Enter, Ctrl+J", "New line; so is Enter after a backslash"),
@@ -16,6 +16,7 @@ const KEYS: [(&str, &str); 22] = [
     ("Up, Down", "Earlier prompts; Up takes back a queued one"),
     ("Ctrl+R", "Search earlier prompts"),
     ("Ctrl+G", "Write the draft in $VISUAL or $EDITOR"),
+    ("Ctrl+V", "Paste an image from the clipboard"),
     ("Ctrl+_", "Undo in the draft"),
     ("Shift+Tab", "Switch plan mode"),
     ("@path", "Attach a file, an image or a directory's listing"),

@@ -7,7 +7,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use strands_harness::commands::{Builtin, Input, Line, Spec};
 
 use super::search::Search;
-use super::{App, Errand, FLASH, INTERRUPTED};
+use super::{App, Errand, FLASH, INTERRUPTED, Mail};
 use crate::composer::{Menu, files};
 use crate::look::plural;
 use crate::panel::{Item, List, Panel, Reaction};
@@ -59,6 +59,7 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) {
         (self.selection, self.flash) = (None, None);
+        self.wizard.iter_mut().for_each(|wizard| wizard.problem = None);
         if let Some(welcome) = self.chat_mut().transcript.welcome() {
             welcome.intro = None;
         }
@@ -109,6 +110,11 @@ impl App {
         }
     }
 
+    fn paste_image(&self) {
+        let (env, mail) = (self.look.host.env.clone(), self.mail.clone());
+        tokio::spawn(async move { mail.send(Mail::Clipboard(crate::clipboard::image(&env).await)).is_ok() });
+    }
+
     /// A key that pointed at a question's choice was the start of a draft after all.
     fn release_key(&mut self) {
         if let Some(key) = self.chat_mut().questions.front_mut().and_then(|question| question.release_key()) {
@@ -144,7 +150,9 @@ impl App {
 
     /// Ctrl-C ends the nearest thing, and with nothing left to end, the program.
     fn interrupt(&mut self, last: LastPress) {
-        if !self.panels.is_empty() || self.search.is_some() {
+        if self.is_setting_up() {
+            self.leave(INTERRUPTED, last);
+        } else if !self.panels.is_empty() || self.search.is_some() {
             self.key(KeyCode::Esc.into());
         } else if self.chat().activity.is_some() {
             self.stop(last);
@@ -231,6 +239,7 @@ impl App {
             (Char('r'), CONTROL) => self.open_history(),
             (Char('f'), CONTROL) => self.open_search(),
             (Char('g'), CONTROL) => self.errand = Some(Errand::Edit),
+            (Char('v'), CONTROL) => self.paste_image(),
             (Char('x'), CONTROL) => self.copy(&self.last_reply()),
             (Char('?'), NONE | SHIFT) if is_empty && self.chat().questions.is_empty() => self.open_help(),
             _ => _ = self.composer.key(key),
@@ -272,6 +281,7 @@ impl App {
             );
         }
         self.composer.set("");
+        self.chats[self.shown].images.clone_from(&self.composer.images);
         self.chat_mut().submit(text, steer);
     }
 

@@ -13,6 +13,7 @@ mod search;
 mod status;
 mod updates;
 mod view;
+mod wizard;
 
 use std::future::ready;
 use std::io;
@@ -25,10 +26,13 @@ use futures_util::StreamExt;
 use keys::Press;
 use rustix::process::{Signal, kill_current_process_group};
 use search::Search;
+use strands_core::Block;
 use strands_harness::mcp::Project;
+use strands_harness::wizard::{Finding, is_due};
 use strands_harness::{Command, Controller, Error, Result, Setup, Update, Updates};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use view::Painted;
+use wizard::Wizard;
 
 use crate::composer::{Composer, Menu};
 use crate::highlight::Highlighter;
@@ -58,6 +62,7 @@ pub(crate) struct App {
     models: Vec<String>,
     /// The last is on top.
     panels: Vec<Panel>,
+    wizard: Option<Wizard>,
     search: Option<Search>,
     selection: Option<Selection>,
     /// A remark in the status strip, and when it goes.
@@ -79,6 +84,9 @@ enum Mail {
     /// For the chat with this index.
     Update(usize, Box<Update>),
     Files(Vec<String>),
+    /// For this round of the wizard's search.
+    Found(u32, Finding),
+    Clipboard(Result<Block>),
 }
 
 /// What needs the screen itself.
@@ -134,6 +142,7 @@ impl App {
             files: Files::default(),
             models: Vec::new(),
             panels: Vec::new(),
+            wizard: None,
             search: None,
             selection: None,
             flash: None,
@@ -157,9 +166,10 @@ impl App {
         // The stream comes first, so that no change of size is missed.
         let (mut keys, mut screen) = (EventStream::new(), self.open_screen()?);
         screen.paint(self.frame(), &self.look)?;
-        match Project::awaiting_trust(&setup) {
-            Some(project) => self.ask_for_trust(project, setup),
-            None => self.start(setup),
+        if setup.options.opens_wizard || is_due(&setup) {
+            self.ending = self.open_wizard(&setup).err().map(Err);
+        } else {
+            self.begin(setup);
         }
         let colors = self.look.highlighter.progress();
         // When the screen is to be painted next, and when it last was.
@@ -230,6 +240,14 @@ impl App {
             }
             Some(Errand::Suspend) => _ = kill_current_process_group(Signal::TSTP),
             _ => self.reprint(),
+        }
+    }
+
+    /// Starts the first session, once any question of trust is answered.
+    fn begin(&mut self, setup: Setup) {
+        match Project::awaiting_trust(&setup) {
+            Some(project) => self.ask_for_trust(project, setup),
+            None => self.start(setup),
         }
     }
 

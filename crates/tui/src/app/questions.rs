@@ -8,7 +8,7 @@ use strands_core::text::spelled_out;
 use strands_core::{Access, Approval, ApprovalRequest};
 use strands_harness::mcp::{self, Answer, Elicitation, Field, Project};
 use strands_harness::permissions::Suggestions;
-use strands_harness::{Command, Setup};
+use strands_harness::{Command, Setup, self_config};
 
 use super::App;
 use crate::diff::Diff;
@@ -54,8 +54,13 @@ impl App {
             app.panels.push(Panel::Input(Input::new("Deny", "What should the agent do instead?", deny)));
         }));
 
-        let (name, diff) = (spelled_out(&request.call.name), request.preview.as_ref().map(Diff::new));
+        let (name, is_reshaping) = (spelled_out(&request.call.name), request.call.name == self_config::TOOL);
+        let diff = request.preview.as_ref().map(|change| match is_reshaping {
+            true => Diff::of_input(change.path.clone(), change.before.as_deref(), &change.after),
+            false => Diff::new(change),
+        });
         let title = match (&request.access, &diff) {
+            _ if is_reshaping => "Let the agent change its own configuration?".into(),
             (Access::Command { unconfined: true, .. }, _) => "Run this command OUTSIDE the sandbox?".into(),
             (Access::Command { .. }, _) => "Run this command?".into(),
             (_, Some(diff)) => format!("{} this file?", if diff.is_new { "Create" } else { "Change" }),
@@ -65,7 +70,7 @@ impl App {
         let (topic, is_diff) = (Topic::Approval { id, tool_use_id: request.call.id.clone() }, diff.is_some());
         let body = move |columns, look: &Look| describe(&request, diff.as_ref(), columns, look);
         // The end of a command is where a trick would hide. A change to a file can be rewound.
-        self.ask(chat, Question::new(topic, title, choices, body).must_be_read(!is_diff));
+        self.ask(chat, Question::new(topic, title, choices, body).must_be_read(!is_diff || is_reshaping));
     }
 
     /// The session starts once this is answered.

@@ -28,6 +28,13 @@ impl App {
             Some(Exit) => _ = self.ending.get_or_insert(Ok(0)),
             Some(Help) => self.open_help(),
             Some(Settings) => self.open_settings(text.rsplit("\n\n").next().unwrap_or_default().into()),
+            Some(Setup) => {
+                let setup = self.chat().info.as_ref().map(|info| info.setup.clone());
+                setup
+                    .iter()
+                    .try_for_each(|setup| self.open_wizard(setup))
+                    .unwrap_or_else(|error| self.chat_mut().report(&error));
+            }
             Some(Context(report)) => self.open_context(report, text),
             Some(Models { models, problems }) => self.open_models(models, problems),
             Some(Effort) => self.open_efforts(),

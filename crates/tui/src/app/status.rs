@@ -59,6 +59,7 @@ impl App {
         };
         let (state, style) = match chat.activity.as_ref().map(|activity| &activity.phase) {
             _ if !chat.questions.is_empty() => ("● waiting", theme.warning),
+            _ if self.is_setting_up() => ("○ setup", theme.muted),
             _ if chat.info.is_none() => ("○ starting", theme.muted),
             Some(Phase::Retrying { .. } | Phase::Stalled { .. }) => ("● working", theme.warning),
             Some(Phase::Running(_)) => ("● working", theme.hover),

@@ -24,7 +24,10 @@ impl App {
     pub(super) fn receive(&mut self, mail: Mail) {
         match mail {
             Mail::Started(Ok(channels)) => self.connect(0, channels),
-            Mail::Started(Err(error)) => _ = self.ending.get_or_insert(Err(error)),
+            Mail::Started(Err(error)) => self.start_failed(error),
+            Mail::Found(round, finding) => self.take_finding(round, finding),
+            Mail::Clipboard(Ok(image)) => self.composer.attach(image),
+            Mail::Clipboard(Err(error)) => self.chat_mut().report(&error),
             Mail::Update(index, update) => self.update(index, *update),
             Mail::Files(paths) => {
                 (self.files.paths, self.files.is_listing) = (paths, false);
@@ -62,11 +65,15 @@ impl App {
     fn update(&mut self, index: usize, update: Update) {
         let chat = &mut self.chats[index];
         match update {
+            Update::Interruptions(places) => chat.interruptions = places,
             Update::Transcript(messages) => {
                 chat.replace_history(&messages);
                 (self.search, self.selection) = (None, None);
             }
             Update::Ready(info) => {
+                if index == 0 && chat.info.is_none() {
+                    strands_harness::usage_ping::send(&info);
+                }
                 let settings = &info.setup.config.settings;
                 if chat.info.as_ref().is_some_and(|before| before.setup.config.settings != *settings) {
                     self.look.restyle(settings.clone());
@@ -151,7 +158,7 @@ impl Chat {
         if let Some(info) = &self.info {
             self.transcript = Self::new(info.setup.profile.display_name()).transcript;
         }
-        self.transcript.replay(messages);
+        self.transcript.replay(messages, &std::mem::take(&mut self.interruptions));
         (self.has_messages, self.has_failed) = (!messages.is_empty(), false);
         self.tasks.clear();
     }

@@ -68,7 +68,8 @@ impl App {
         let height = self.look.height;
         let (strip, buttons) = self.status_strip();
         // A tall screen keeps some of the conversation in sight.
-        let room = height.saturating_sub(1 + height.saturating_sub(14).min(height / 4));
+        let kept = height.saturating_sub(14).min(if self.is_setting_up() { 0 } else { height / 4 });
+        let room = height.saturating_sub(1 + kept);
         let (mut rows, mut cursor) = self.focus(room);
         if self.has_menu() {
             let menu = self.menu.rows(MENU_ROWS.min(room.saturating_sub(rows.len())), &self.look);

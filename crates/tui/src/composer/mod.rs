@@ -10,6 +10,7 @@ pub(crate) use editor::Editor;
 pub(crate) use history::History;
 pub(crate) use menu::{Menu, Suggestion};
 use ratatui_core::style::Style;
+use strands_core::Block;
 use strands_harness::Host;
 
 use crate::look::{Look, count, plural};
@@ -26,13 +27,21 @@ pub(crate) struct Composer {
     pub(crate) history: History,
     /// Each label, and the text that it stands for.
     pastes: Vec<(String, String)>,
+    /// Each pasted image, and the label that stands for it.
+    pub(crate) images: Vec<(String, Block)>,
     /// The earlier prompt that is shown, and the draft that it displaced.
     recalled: Option<(usize, String)>,
 }
 
 impl Composer {
     pub(crate) fn new(host: &Host) -> Self {
-        Self { editor: Editor::default(), history: History::new(host), pastes: Vec::new(), recalled: None }
+        Self {
+            editor: Editor::default(),
+            history: History::new(host),
+            pastes: Vec::new(),
+            images: Vec::new(),
+            recalled: None,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -74,9 +83,17 @@ impl Composer {
         } else {
             format!("{} characters", count(text.chars().count() as u64))
         };
-        let label = format!("[Paste {}: {size}]", self.pastes.len() + 1);
+        let label = format!("[Paste {}: {size}]", self.pastes.len() - self.images.len() + 1);
         self.editor.insert(&label);
         self.pastes.push((label, text));
+    }
+
+    /// The label is a paste of itself, so it is shown and deleted as a whole, and stays in the prompt.
+    pub(crate) fn attach(&mut self, image: Block) {
+        let label = format!("[Image {}]", self.images.len() + 1);
+        self.editor.insert(&label);
+        self.pastes.push((label.clone(), label.clone()));
+        self.images.push((label, image));
     }
 
     pub(crate) fn key(&mut self, key: KeyEvent) -> bool {

@@ -4,13 +4,19 @@ use std::rc::Rc;
 
 use crossterm::event::{KeyCode, KeyEvent};
 
+use ratatui_core::style::Style;
+use strands_core::text::clip;
+
 use super::{Action, Drawn, Reaction, SIDES};
 use crate::app::App;
 use crate::composer::Editor;
 use crate::look::Look;
-use crate::row::{Row, boxed, width};
+use crate::row::{Row, boxed, paragraph, width};
 
-const MAX_ROWS: usize = 16;
+const MAX_ROWS: usize = 17;
+/// In fewer columns, a detail goes under the list and not beside its label.
+const NARROW: usize = 52;
+const DETAIL_ROWS: usize = 2;
 
 /// Makes the items. It is asked again for each frame, so a list is never out of date.
 pub(crate) type Source = Rc<dyn Fn(&App) -> Vec<Item>>;
@@ -20,10 +26,12 @@ pub(crate) struct List {
     hint: &'static str,
     pub(crate) source: Source,
     items: Vec<Item>,
+    remarks: Vec<(String, Style)>,
     filter: Editor,
     /// An index into `items`, once there are any.
     chosen: Option<usize>,
     first_shown: usize,
+    shown: usize,
     cancel: Option<Action>,
 }
 
@@ -34,6 +42,10 @@ pub(crate) struct Item {
     /// At the right edge.
     value: Row,
     is_heading: bool,
+    /// Makes it text under the list.
+    remark: Option<Style>,
+    /// Shown under the list while it is the chosen one.
+    footnote: String,
     /// Whether it is what is in force, and so where the choice starts.
     is_current: bool,
     choose: Option<(Action, Closing)>,
@@ -54,9 +66,18 @@ impl Item {
         Self { label: label.into(), detail: detail.into(), ..Self::default() }
     }
 
-    /// A title, or a remark, which cannot be chosen.
+    /// A title, which cannot be chosen.
     pub(crate) fn heading(label: impl Into<String>) -> Self {
         Self { is_heading: true, ..Self::new(label, "") }
+    }
+
+    /// Text that is wrapped under the list, wherever that has scrolled to.
+    pub(crate) fn remark(text: impl Into<String>, style: Style) -> Self {
+        Self { remark: Some(style), ..Self::new(text, "") }
+    }
+
+    pub(crate) fn footnote(self, text: impl Into<String>) -> Self {
+        Self { footnote: text.into(), ..self }
     }
 
     pub(crate) fn value(self, value: Row) -> Self {
@@ -103,7 +124,18 @@ impl List {
         source: impl Fn(&App) -> Vec<Item> + 'static,
     ) -> Self {
         let (title, source, filter) = (title.into(), Rc::new(source), Editor::default());
-        Self { title, hint, source, items: Vec::new(), filter, chosen: None, first_shown: 0, cancel: None }
+        Self {
+            title,
+            hint,
+            source,
+            items: Vec::new(),
+            remarks: Vec::new(),
+            filter,
+            chosen: None,
+            first_shown: 0,
+            shown: 0,
+            cancel: None,
+        }
     }
 
     /// For Escape.
@@ -113,6 +145,8 @@ impl List {
 
     /// Keeps the items that have every word of the filter.
     pub(crate) fn fill(&mut self, mut items: Vec<Item>) {
+        let remarks = items.extract_if(.., |item| item.remark.is_some());
+        self.remarks = remarks.map(|item| (item.label, item.remark.unwrap_or_default())).collect();
         let filter = self.filter.text().to_lowercase();
         if !filter.is_empty() {
             items.retain(|item| {
@@ -166,7 +200,7 @@ impl List {
 
     /// An item with a preview shows it at the first click, and is chosen at the second.
     pub(super) fn click(&mut self, row: usize) -> Reaction {
-        let index = row.checked_sub(1).map(|row| row + self.first_shown);
+        let index = row.checked_sub(1).filter(|row| *row < self.shown).map(|row| row + self.first_shown);
         match index.zip(index.and_then(|index| self.items.get(index)).filter(|item| !item.is_heading)) {
             Some((index, item)) if item.preview.is_some() && self.chosen != Some(index) => {
                 self.point_at(index)
@@ -181,7 +215,16 @@ impl List {
 
     pub(super) fn draw(&mut self, height: usize, look: &Look) -> Drawn {
         let (theme, columns) = (&look.theme, look.width.saturating_sub(SIDES));
-        let (height, chosen) = (height.saturating_sub(2).clamp(1, MAX_ROWS), self.chosen.unwrap_or(0));
+        let is_narrow = columns < NARROW
+            && self.items.iter().any(|item| {
+                width(&item.label) + width(&item.detail) + item.value.width() + 5 > columns
+                    && !item.detail.is_empty()
+            });
+        let mut footer = self.footer(is_narrow, columns, look);
+        footer.truncate(height.saturating_sub(2) * 2 / 3);
+        let (height, chosen) =
+            (height.saturating_sub(2 + footer.len()).clamp(1, MAX_ROWS), self.chosen.unwrap_or(0));
+        self.shown = height;
         // The row above the chosen one may be its heading.
         self.first_shown =
             self.first_shown.min(chosen.saturating_sub(1)).max((chosen + 1).saturating_sub(height));
@@ -195,22 +238,24 @@ impl List {
             let is_chosen = self.chosen == Some(index);
             let label =
                 Row::new(&item.label, if is_chosen { theme.accent.patch(theme.strong) } else { theme.text });
+            let detail = if is_narrow { "" } else { &item.detail };
             let label =
-                if item.detail.is_empty() { label } else { label.fitted(label_width).with("  ", theme.text) };
+                if detail.is_empty() { label } else { label.fitted(label_width).with("  ", theme.text) };
             let right =
                 Row::blank(1).join(&item.value).with(if item.is_current { " ✓" } else { "" }, theme.success);
             let row = Row::new(if is_chosen { "▸ " } else { "  " }, theme.accent).join(&label);
-            let row = row.with(&item.detail, theme.muted).spread(&right, columns);
+            let row = row.with(detail, theme.muted).spread(&right, columns);
             if is_chosen { row.filled(theme.panel) } else { row }
         };
         let mut rows: Vec<_> =
             self.items.iter().enumerate().skip(self.first_shown).take(height).map(row).collect();
-        if rows.is_empty() {
+        if rows.is_empty() && (footer.is_empty() || !self.filter.text().is_empty()) {
             rows.push(Row::new(
                 if self.filter.text().is_empty() { "Nothing here" } else { "Nothing matches" },
                 theme.muted,
             ));
         }
+        rows.extend(footer);
         let mut title = Row::new(&self.title, theme.strong);
         if self.items.len() > height {
             title.push(format!(" {}/{}", chosen + 1, self.items.len()), theme.muted);
@@ -219,7 +264,28 @@ impl List {
             title.push(format!(" ❯ {}", self.filter.text()), theme.accent);
             (title.width() + 3, 0)
         });
-        (boxed(rows, [title, Row::new(self.hint, theme.muted)], theme.border, look.width), cursor)
+        // The last of the hints say how to choose and to leave.
+        let mut hint = self.hint;
+        while let Some((_, rest)) = hint.split_once(" · ").filter(|_| width(hint) + 2 > columns) {
+            hint = rest;
+        }
+        (boxed(rows, [title, Row::new(hint, theme.muted)], theme.border, look.width), cursor)
+    }
+
+    fn footer(&self, with_detail: bool, columns: usize, look: &Look) -> Vec<Row> {
+        let (theme, chosen) = (&look.theme, self.chosen.and_then(|index| self.items.get(index)));
+        let mut rows = paragraph(chosen.map_or("", |item| &item.footnote), theme.warning, columns);
+        rows.extend(self.remarks.iter().flat_map(|(text, style)| paragraph(text, *style, columns)));
+        if with_detail && rows.is_empty() {
+            let start = chosen.map(|item| clip(&item.detail, columns * DETAIL_ROWS)).unwrap_or_default();
+            // Always as high, so that the list does not jump.
+            let mut detail = paragraph(&start, theme.muted, columns);
+            detail.resize(DETAIL_ROWS, Row::default());
+            rows.extend(detail);
+        } else if !rows.is_empty() && !self.items.is_empty() && look.height > 16 {
+            rows.insert(0, Row::default());
+        }
+        rows
     }
 
     fn point_at(&mut self, index: usize) -> Reaction {

@@ -35,6 +35,8 @@ pub(crate) struct Call {
     output: String,
     exit_code: Option<i64>,
     diff: Option<Diff>,
+    /// Becomes the diff if the call succeeded.
+    intended: Option<Diff>,
     todos: Option<Todos>,
     /// The calls of a subagent, or of code.
     steps: Vec<Call>,
@@ -79,6 +81,7 @@ impl Call {
             output: String::new(),
             exit_code: None,
             diff: None,
+            intended: None,
             todos,
             steps: Vec::new(),
             task: None,
@@ -86,6 +89,18 @@ impl Call {
             began: Instant::now(),
             took: Duration::ZERO,
         }
+    }
+
+    /// A call from an earlier run. The journal keeps no diffs, so that of a file comes from the input.
+    pub(super) fn replayed(call: &ToolUse) -> Self {
+        let text = |key: &str| call.input[key].as_str();
+        let texts = match call.name.as_str() {
+            "edit" => text("old_str").map(Some).zip(text("new_str")),
+            "write" => text("content").map(|content| (None, content)),
+            _ => None,
+        };
+        let diff = text("path").zip(texts).map(|(path, (old, new))| Diff::of_input(path.into(), old, new));
+        Self { intended: diff, ..Self::recorded(call) }
     }
 
     pub(crate) fn in_full(self) -> Self {
@@ -158,6 +173,9 @@ impl Call {
         self.state =
             if failed || exit_code.is_some_and(|code| code != 0) { State::Failed } else { State::Succeeded };
         self.exit_code = exit_code;
+        if let Some(diff) = self.intended.take().filter(|_| !failed) {
+            self.diff = Some(diff);
+        }
         // What a task's start answers is meant for the model.
         if self.task.is_none() {
             let labels = ["Error: ", "CONFIRMATION_FAILED: "].iter().filter(|_| failed);

@@ -9,12 +9,15 @@ use super::{Call, Entry, Level, Transcript};
 use crate::markdown;
 
 impl Transcript {
-    /// Adds a saved conversation.
-    pub(crate) fn replay(&mut self, messages: &[Arc<Message>]) {
-        for message in messages {
+    /// Adds a saved conversation. `interruptions` are numbers of messages, in order.
+    pub(crate) fn replay(&mut self, messages: &[Arc<Message>], interruptions: &[usize]) {
+        for (message, count) in messages.iter().zip(1..) {
             self.add_message(message);
-            message.tool_uses().for_each(|call| self.push(Entry::Call(Box::new(Call::recorded(call)))));
+            message.tool_uses().for_each(|call| self.push(Entry::Call(Box::new(Call::replayed(call)))));
             message.tool_results().for_each(|result| self.record_result(result));
+            if interruptions.binary_search(&count).is_ok() {
+                self.note(Level::Info, "Interrupted.");
+            }
         }
     }
 
