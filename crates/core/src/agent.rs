@@ -360,7 +360,10 @@ impl Agent {
             fire!(self, run, before, before_model_call, &mut before);
             self.pause_if_asked()?;
             if let Some(text) = before.cancel {
-                return Ok((local_reply(text, StopReason::EndTurn), None));
+                let result = Ok(local_reply(text, StopReason::EndTurn));
+                let mut after = AfterModelCall { result, repeats, retry: false };
+                fire!(self, run, after, after_model_call, &mut after);
+                return Ok((after.result?, None));
             }
             let (result, author) = self.stream(run).await;
             let mut after = AfterModelCall { result, repeats, retry: false };
@@ -475,10 +478,13 @@ impl Agent {
                 self.unannounced = self.conversation.commit(Change::ToolResult(result), run).await?;
                 run.emit(finished);
             }
-            self.pause_if_asked()?;
+            if self.questions.any_pending() {
+                break;
+            }
         }
         let mut after = AfterTools { end_turn: None };
         fire!(self, run, after, after_tools, &mut after);
+        self.pause_if_asked()?;
         self.questions.end_step();
         self.announce(run).await?;
         Ok(after.end_turn)

@@ -60,7 +60,7 @@ pub trait Hook: Send + Sync {
         Ok(())
     }
 
-    /// After every call of a reply has its result in the history.
+    /// After every call of a reply has its result in the history, or one of them has paused the invocation.
     async fn after_tools(&self, cx: &mut Scope<'_>, event: &mut AfterTools) -> HookResult {
         Ok(())
     }
@@ -99,7 +99,7 @@ pub struct AfterModelCall {
     pub result: Result<Reply, ModelError>,
     /// How many times hooks have already had this call repeated.
     pub repeats: u32,
-    /// Set to discard the result and call again at once.
+    /// Set to discard the result and call again at once, unless a hook answered in the model's place.
     pub retry: bool,
 }
 

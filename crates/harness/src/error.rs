@@ -51,6 +51,9 @@ impl From<AgentError> for Error {
     fn from(error: AgentError) -> Self {
         match error {
             AgentError::Model(error) => error.into(),
+            AgentError::Hook(error) if error.is::<strands_context::StashError>() => {
+                Self::new(error).hint("free some disk space")
+            }
             AgentError::Hook(error) => {
                 error.downcast().map_or_else(|other| Self::new(error_chain(&*other)), |ours| *ours)
             }

@@ -15,7 +15,6 @@ mod controller;
 pub mod doctor;
 mod error;
 mod link;
-mod markup;
 pub mod mcp;
 pub mod memory;
 pub mod permissions;
@@ -36,5 +35,6 @@ pub use controller::{Command, Controller, Fork, SessionInfo, TurnReport, Update,
 pub use error::{Error, Result};
 pub use services::list_models;
 pub use setup::{Host, Options, Parts, Regather, SandboxLayer, Setup};
+use strands_context::markup;
 pub use strands_models::{Effort, PROVIDERS};
 pub use strands_sandbox::Mode as SandboxMode;

@@ -1,7 +1,9 @@
 //! Storage backends and workspace checkpoints.
 
 pub mod checkpoint;
+#[warn(missing_docs)]
 mod local;
+#[warn(missing_docs)]
 mod memory;
 
 use std::io;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use strands_context::{Compaction, Context};
 use strands_core::{
     Change, Event, EventSink, Interrupt, Limits, Message, Model, RetryPolicy, Run, Start, State, ToolResult,
     ToolSpec, ToolUse,
@@ -19,6 +20,7 @@ use crate::{AgentBuilder, AgentStream, Error, Invocation, Prompt, Result};
 /// from clones of one [`AgentBuilder`].
 pub struct Agent {
     pub(crate) core: strands_core::Agent,
+    pub(crate) context: Context,
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) limits: Limits,
@@ -75,6 +77,13 @@ impl Agent {
     /// Calls a tool directly, through the agent's hooks and interventions. The call stays out of the history.
     pub async fn call_tool(&self, name: &str, input: Value) -> ToolResult {
         self.core.tool_context(&ToolUse::new_id(), &self.run(Vec::new())).call_tool(name, input).await
+    }
+
+    /// Has the model summarize all but the newest messages now, whatever the policy. It dismisses any pause.
+    pub async fn compact(&mut self) -> Result<Compaction> {
+        let run = self.run(Vec::new());
+        let done = self.context.compact(&mut self.core, None, &run).await?;
+        done.ok_or(Error::Stopped(strands_core::StopReason::Cancelled))
     }
 
     /// Empties the history, in the session too. The state stays.

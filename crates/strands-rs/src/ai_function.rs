@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Error, Result};
+use crate::{Agent, Error, Output, Result};
 
 /// A verdict on an answer. An AI function that returns one can be the post-condition of another.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,7 +47,9 @@ impl Task {
             }
             self.prompt = format!("That answer failed these checks. Give a corrected one.\n{faults}");
         }
-        self.agent.extract(std::mem::take(&mut self.prompt)).await
+        let output = Output::new().attempts(self.max_attempts.saturating_add(1));
+        let result = self.agent.invoke(std::mem::take(&mut self.prompt)).output_with(output).await?;
+        result.output.ok_or(Error::Stopped(result.stop_reason))
     }
 
     /// Notes what a post-condition said.

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use strands_context::{Context, ContextPolicy, Mask, Stash, StashUse};
+use strands_core::hook::{BeforeInvocation, HookResult, Scope};
 use strands_core::{
     Approver, Change, Conversation, Event, EventSink, Executor, Hook, Intervention, Interventions, Limits,
-    Message, Middleware, RetryPolicy, Run, Sandbox, Tool, ToolUse,
+    Message, Middleware, RetryPolicy, Run, Sandbox, Tool, ToolUse, async_trait,
 };
 
 use crate::tools::Timeout;
-use crate::{Agent, Error, IntoTools, ModelChoice, Result, Session};
+use crate::{Agent, Error, IntoTools, Memory, ModelChoice, Result, Session};
 
 /// Tools, hooks and instructions that belong together, as one reusable part.
 pub trait Plugin {
@@ -48,6 +50,8 @@ pub struct AgentBuilder {
     limits: Limits,
     retry: RetryPolicy,
     session: Option<Session>,
+    memory: Option<Memory>,
+    context: Option<ContextPolicy>,
     messages: Vec<Arc<Message>>,
     state: Vec<(String, Value)>,
 }
@@ -174,6 +178,17 @@ impl AgentBuilder {
         Self { session: Some(session), ..self }
     }
 
+    /// Gives it facts that outlive the conversation.
+    pub fn memory(self, memory: Memory) -> Self {
+        Self { memory: Some(memory), ..self }
+    }
+
+    /// Sets how the conversation is kept inside the model's window, as with [`ContextPolicy::auto`]. Without
+    /// this, the oldest messages are dropped once it is full.
+    pub fn context(self, policy: ContextPolicy) -> Self {
+        Self { context: Some(policy), ..self }
+    }
+
     /// Sets the history to start from, unless a session is resumed.
     pub fn messages(self, messages: impl IntoIterator<Item = impl Into<Arc<Message>>>) -> Self {
         Self { messages: messages.into_iter().map(Into::into).collect(), ..self }
@@ -197,6 +212,7 @@ impl AgentBuilder {
         (core.executor, core.sandbox) = (self.executor, self.sandbox);
         core.max_parallel_tools = self.max_parallel_tools.unwrap_or(core.max_parallel_tools);
         core.hooks.extend(self.hooks);
+        core = core.hook(KeepRefusal);
         if !self.interventions.is_empty() {
             core = core.hook(Interventions { handlers: self.interventions, approver: self.approver });
         }
@@ -206,6 +222,19 @@ impl AgentBuilder {
         }
         #[cfg(feature = "mcp")]
         core.tools.extend(crate::mcp::connect(self.mcp).await?);
+        self.memory.iter().for_each(|memory| memory.install(&mut core));
+        let stash = match &self.session {
+            Some(session) => Stash::new(session.stash().map_err(Error::Session)?),
+            None => Stash::temporary(std::env::temp_dir()),
+        };
+        let context = Context {
+            policy: self.context.unwrap_or(ContextPolicy { stash: StashUse::Off, ..ContextPolicy::of(&[]) }),
+            stash: Arc::new(stash),
+            mask: Mask::default(),
+            reminders: &[],
+            unsummarized_hint: "the conversation is intact: try again, or use a policy that drops older messages",
+        };
+        context.install(&mut core);
         check_names(&core.tools)?;
 
         let conversation = match &self.session {
@@ -228,12 +257,31 @@ impl AgentBuilder {
         let Self { description, limits, retry, watchers, .. } = self;
         Ok(Agent {
             core,
+            context,
             name: self.name.unwrap_or_else(|| "agent".into()),
             description,
             limits,
             retry,
             watchers,
         })
+    }
+}
+
+/// Keeps in the history the answer of a hook that cancelled an invocation, as Strands does.
+struct KeepRefusal;
+
+#[async_trait]
+impl Hook for KeepRefusal {
+    fn order(&self) -> i32 {
+        i32::MAX
+    }
+
+    async fn before_invocation(&self, cx: &mut Scope<'_>, event: &mut BeforeInvocation) -> HookResult {
+        // A message would close the calls that a pause holds open.
+        if let Some(text) = event.cancel.as_deref().filter(|_| cx.agent.interrupts().is_empty()) {
+            cx.agent.append(Message::assistant(vec![text.into()]), cx.run).await?;
+        }
+        Ok(())
     }
 }
 

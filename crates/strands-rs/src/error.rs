@@ -82,6 +82,13 @@ impl From<AgentError> for Error {
     }
 }
 
+#[cfg(feature = "cedar")]
+impl From<strands_cedar::CedarError> for Error {
+    fn from(error: strands_cedar::CedarError) -> Self {
+        Self::Invalid { message: format!("invalid Cedar: {error}"), hint: None }
+    }
+}
+
 impl fmt::Debug for Error {
     /// For people, since this is what `main` and `unwrap` print.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

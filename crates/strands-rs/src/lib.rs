@@ -30,11 +30,14 @@ mod config;
 mod error;
 #[cfg(feature = "providers")]
 mod guardrail;
+#[cfg(doctest)]
+mod guides;
 #[cfg(feature = "harness")]
 mod harness;
 mod invocation;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod memory;
 mod model;
 mod session;
 mod stream;
@@ -57,11 +60,18 @@ pub use harness::{Harness, HarnessBuilder};
 pub use invocation::{AgentResult, Invocation, Prompt};
 #[cfg(feature = "mcp")]
 pub use mcp::McpServer;
+pub use memory::Memory;
 pub use model::ModelChoice;
 #[cfg(feature = "providers")]
 pub use model::ModelConfig;
 pub use serde_json::{Value, json};
 pub use session::Session;
+#[cfg(feature = "cedar")]
+pub use strands_cedar::{Cedar, CedarError};
+pub use strands_context::memory::{Hit, MemoryStore};
+pub use strands_context::{
+    Compaction, ContextPolicy, Keep, Offloading, StashUse, Strategy, Summarizing, Threshold,
+};
 /// The loop and the traits beneath this crate, for those who write a model, a sandbox or a front end.
 pub use strands_core as core;
 pub use strands_core::{

@@ -47,6 +47,8 @@ struct Position {
     next: u64,
     since_snapshot: usize,
     rewritten: bool,
+    /// An invocation checks the storage once. Any other write checks it each time.
+    in_invocation: bool,
 }
 
 /// Tends the log between invocations.
@@ -71,8 +73,13 @@ impl Session {
         self.remove(self.storage.list(&self.key("")?).await?).await
     }
 
+    /// Where content that left the context is kept.
+    pub(crate) fn stash(&self) -> io::Result<impl Storage + use<>> {
+        Ok(Within { storage: self.storage.clone(), prefix: self.key("stash/")? })
+    }
+
     /// The key of `name` among its values.
-    pub(crate) fn key(&self, name: &str) -> io::Result<String> {
+    fn key(&self, name: &str) -> io::Result<String> {
         if self.id.trim_matches('.').is_empty() || self.id.contains(['/', '\\', '\0']) {
             let text = format!("`{}` is not a session id: it must be a name without slashes", self.id);
             return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
@@ -136,6 +143,18 @@ impl Session {
 }
 
 impl Log {
+    /// A copy that is out of date would overwrite newer changes, and could run an approved call again.
+    async fn check_current(&self) -> io::Result<()> {
+        let stored = self.session.entries().await?.last().map_or(0, |(last, _)| last + 1);
+        if stored == lock(&self.position).next {
+            return Ok(());
+        }
+        let id = &self.session.id;
+        Err(io::Error::other(format!(
+            "`{id}` has changed in storage since this agent read it; build it again"
+        )))
+    }
+
     async fn write(&self, suffix: &str, changes: &[Change]) -> io::Result<()> {
         let key = self.session.key(&format!("changes/{:0DIGITS$}{suffix}", lock(&self.position).next))?;
         self.session.storage.write(&key, serde_json::to_vec(&Entry { version: VERSION, changes })?).await?;
@@ -159,6 +178,9 @@ impl Log {
 #[async_trait]
 impl Recorder for Log {
     async fn record(&self, change: &Change) -> io::Result<()> {
+        if !lock(&self.position).in_invocation {
+            self.check_current().await?;
+        }
         self.write(CHANGE, std::slice::from_ref(change)).await?;
         let mut position = lock(&self.position);
         position.since_snapshot += 1;
@@ -174,27 +196,52 @@ impl Hook for Upkeep {
         100
     }
 
-    /// Refuses to go on from a copy that is out of date, which could run an approved call a second time.
     async fn before_invocation(&self, _: &mut Scope<'_>, _: &mut BeforeInvocation) -> HookResult {
-        let Log { session, position } = &*self.0;
-        let stored =
-            session.entries().await.map_err(AgentError::Record)?.last().map_or(0, |(last, _)| last + 1);
-        if stored != lock(position).next {
-            let text =
-                format!("`{}` has changed in storage since this agent read it; build it again", session.id);
-            return Err(AgentError::Record(io::Error::other(text)).into());
-        }
+        self.0.check_current().await.map_err(AgentError::Record)?;
+        lock(&self.0.position).in_invocation = true;
         Ok(())
     }
 
     async fn after_invocation(&self, cx: &mut Scope<'_>, _: &mut AfterInvocation) -> HookResult {
         let (conversation, count) = (cx.agent.conversation(), cx.agent.conversation().messages().len());
         let Position { since_snapshot, rewritten, .. } = *lock(&self.0.position);
+        lock(&self.0.position).in_invocation = false;
         let is_due = rewritten || since_snapshot > MIN_CHANGES_PER_SNAPSHOT.max(count / 2);
         if is_due && conversation.can_cut_at(count) {
             self.0.snapshot(conversation).await.map_err(AgentError::Record)?;
         }
         Ok(())
+    }
+}
+
+/// The keys of a storage that start with a prefix.
+struct Within {
+    storage: Arc<dyn Storage>,
+    prefix: String,
+}
+
+#[async_trait]
+impl Storage for Within {
+    async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        // The model chooses this key, and not every storage would refuse one that leads elsewhere.
+        if key.contains(['/', '\\']) {
+            Ok(None)
+        } else {
+            self.storage.read(&(self.prefix.clone() + key)).await
+        }
+    }
+
+    async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
+        self.storage.write(&(self.prefix.clone() + key), value).await
+    }
+
+    async fn delete(&self, key: &str) -> io::Result<()> {
+        self.storage.delete(&(self.prefix.clone() + key)).await
+    }
+
+    async fn list(&self, prefix: &str) -> io::Result<Vec<String>> {
+        let keys = self.storage.list(&(self.prefix.clone() + prefix)).await?;
+        Ok(keys.iter().filter_map(|key| key.strip_prefix(&self.prefix)).map(Into::into).collect())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The terms of every entry, and BM25 over them.
+//! The terms of every entry.
 //!
 //! The files are the truth. Each search lists the directory and reads again the files whose `stat` data has
 //! changed, so edits by hand count at once. A large index is cached between runs.
@@ -12,10 +12,10 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, Dir, FileType, statat};
 use serde::{Deserialize, Serialize};
+use strands_context::memory::{Term, rank, terms};
 use strands_storage::write_private;
 
 use super::store::{entry_name, read_entry};
-use super::words::{Term, terms};
 
 const CACHE: &str = "index-v1";
 /// Reading fewer files than this again is quicker than rewriting the cache.
@@ -25,9 +25,6 @@ const MIN_FILES_TO_SHARE: usize = 500;
 /// The longest that two writes can share a timestamp, on filesystems with and without fractions of a second.
 const FINE_TICK: Duration = Duration::from_millis(50);
 const COARSE_TICK: Duration = Duration::from_secs(3);
-/// The usual BM25 parameters.
-const K1: f64 = 1.2;
-const B: f64 = 0.75;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -115,28 +112,8 @@ impl Index {
     }
 
     /// The files that share a term with `query`, with their scores, best first.
-    pub(super) fn rank(&self, mut query: Vec<Term>) -> Vec<(&str, f64)> {
-        query.sort_unstable();
-        query.dedup();
-        let (mut holders, mut matches, mut total_length) = (vec![0.0; query.len()], Vec::new(), 0);
-        for document in &self.documents {
-            total_length += document.terms.len();
-            let mut found: Vec<_> =
-                document.terms.iter().filter_map(|term| query.binary_search(term).ok()).collect();
-            found.sort_unstable();
-            found.chunk_by(PartialEq::eq).for_each(|same| holders[same[0]] += 1.0);
-            matches.extend((!found.is_empty()).then_some((document, found)));
-        }
-        let count = self.documents.len() as f64;
-        let rarity: Vec<f64> = holders.iter().map(|n| ((count - n + 0.5) / (n + 0.5)).ln_1p()).collect();
-        let mut ranked = Vec::with_capacity(matches.len());
-        for (document, found) in matches {
-            let damping = K1 * (1.0 - B + B * document.terms.len() as f64 * count / total_length as f64);
-            let weight = |same: &[usize]| rarity[same[0]] * (K1 + 1.0) / (1.0 + damping / same.len() as f64);
-            ranked.push((document.file.as_str(), found.chunk_by(PartialEq::eq).map(weight).sum::<f64>()));
-        }
-        ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(b.0)));
-        ranked
+    pub(super) fn rank(&self, query: Vec<Term>) -> Vec<(&str, f64)> {
+        rank(self.documents.iter().map(|document| (&*document.file, &*document.terms)), query)
     }
 }
 

@@ -6,18 +6,19 @@
 mod extract;
 mod index;
 mod queue;
-mod recall;
 mod store;
-mod words;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 pub use store::{Entry, Store};
+use strands_context::memory::{
+    Hit, MemoryStore, Recall, TURNS_PER_EXTRACTION, TurnNotes, excerpt, search_memory,
+};
 use strands_core::hook::{AfterInvocation, BeforeModelCall, HookResult, Scope};
-use strands_core::text::{clip, error_chain};
+use strands_core::text::error_chain;
 use strands_core::{
-    AgentBuilder, CancellationToken, Event, Hook, Message, Role as Speaker, Run, Spend, async_trait, lock,
+    AgentBuilder, BoxError, CancellationToken, Event, Hook, Message, Run, Spend, async_trait, lock,
 };
 
 use crate::assemble::Role;
@@ -25,10 +26,6 @@ use crate::link::Link;
 use crate::secrets::Secrets;
 use crate::services::Services;
 use crate::{SandboxMode, Setup, Update};
-
-const TURNS_PER_EXTRACTION: usize = 5;
-const MAX_MESSAGE_CHARS: usize = 2_000;
-const MAX_TURN_BYTES: usize = 8 << 10;
 
 /// The memory of one session, which its agents share.
 pub(crate) struct Memory {
@@ -103,11 +100,28 @@ impl Memory {
     }
 }
 
+#[async_trait]
+impl MemoryStore for Memory {
+    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Hit>, BoxError> {
+        let (store, secrets, query) = (self.store.clone(), self.secrets.clone(), query.to_owned());
+        let search = move || {
+            let shown = |(Entry { file, content }, score)| Hit {
+                key: file,
+                content: excerpt(&secrets.mask(&content), &query),
+                score,
+            };
+            Ok(store.search(&query, limit)?.into_iter().map(shown).collect())
+        };
+        tokio::task::spawn_blocking(search).await?
+    }
+}
+
 /// Lets an agent recall and search. Only the main agent's turns are learned from.
 pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: &Role) {
     let Some(memory) = &services.memory else { return };
-    agent.tools.push(Arc::new(recall::search_memory(memory.clone())));
-    agent.hooks.push(Arc::new(recall::Recall(memory.clone())));
+    agent.tools.push(Arc::new(search_memory(memory.clone())));
+    let (store, warner) = (memory.clone(), memory.clone());
+    agent.hooks.push(Arc::new(Recall { store, warn: Box::new(move |_, text| warner.warn_once(text)) }));
     if role.depth == 0 {
         let (memory, services) = (memory.clone(), services.clone());
         agent.hooks.push(Arc::new(Learn { memory, services, turn: Mutex::default() }));
@@ -118,7 +132,7 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
 struct Learn {
     memory: Arc<Memory>,
     services: Arc<Services>,
-    turn: Mutex<Vec<(Speaker, String)>>,
+    turn: Mutex<TurnNotes>,
 }
 
 #[async_trait]
@@ -129,20 +143,8 @@ impl Hook for Learn {
     }
 
     async fn message_added(&self, _: &mut Scope<'_>, message: &Message) -> HookResult {
-        let text = message.text();
-        if !text.trim().is_empty() {
-            let speaker = if message.role == Speaker::User { "user" } else { "assistant" };
-            // Masked first, since a secret that is cut in two may not be recognised.
-            let line =
-                format!("{speaker}: {}\n", clip(&self.memory.secrets.mask(text.trim()), MAX_MESSAGE_CHARS));
-            let mut turn = lock(&self.turn);
-            turn.push((message.role, line));
-            // Remarks along the way go first: the request and the answer say the most.
-            while turn.len() > 2 && turn.iter().map(|(_, line)| line.len()).sum::<usize>() > MAX_TURN_BYTES {
-                let remark = turn[..turn.len() - 1].iter().position(|(role, _)| *role == Speaker::Assistant);
-                turn.remove(remark.unwrap_or(0));
-            }
-        }
+        // Masked first, since a secret that is cut in two may not be recognised.
+        lock(&self.turn).push(message.role, &self.memory.secrets.mask(&message.text()));
         Ok(())
     }
 
@@ -157,7 +159,7 @@ impl Hook for Learn {
         if event.resume.is_some() {
             return Ok(());
         }
-        let turn: String = lock(&self.turn).drain(..).map(|(_, line)| line).collect();
+        let turn = lock(&self.turn).take();
         if turn.is_empty() {
             return Ok(());
         }
@@ -169,11 +171,6 @@ impl Hook for Learn {
         }
         Ok(())
     }
-}
-
-/// `text` as the content of an XML element.
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 const IGNORE_FILE: &str = ".gitignore";

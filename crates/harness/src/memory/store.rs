@@ -10,17 +10,16 @@ use std::sync::Mutex;
 
 use ring::digest::{SHA256, digest};
 use rustix::fs::OFlags;
+use strands_context::memory::{gist, slug, terms};
 use strands_core::lock;
 use strands_core::text::clip;
 use strands_storage::create_private_dir;
 
 use super::index::Index;
 use super::queue::Queue;
-use super::words::{gist, terms};
 use crate::{Error, Result, Setup};
 
 const EXTENSION: &str = ".md";
-const MAX_SLUG_CHARS: usize = 50;
 /// What follows in a file is never read.
 const MAX_ENTRY_BYTES: u64 = 256 << 10;
 const MAX_QUERY_CHARS: usize = 8_000;
@@ -104,7 +103,7 @@ impl Store {
         if neighbours.iter().any(|(entry, _)| wanted.is_subset(&lines(&entry.content))) {
             return Ok(());
         }
-        let path = self.directory.join(slug(fact) + EXTENSION);
+        let path = self.directory.join(file_stem(fact) + EXTENSION);
         let append = || {
             if !self.directory.exists() {
                 create_private_dir(&self.directory)?;
@@ -188,15 +187,6 @@ fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     options.mode(0o600).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed()).open(path)
 }
 
-fn slug(fact: &str) -> String {
-    let title = fact.lines().next().unwrap_or_default().trim_start_matches('#').to_lowercase();
-    let kept: String =
-        title.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-' || c.is_whitespace()).collect();
-    let mut slug = kept.split_whitespace().collect::<Vec<_>>().join("-");
-    slug.truncate(MAX_SLUG_CHARS);
-    // A name that starts with a hyphen would read as an option.
-    match slug.trim_matches('-') {
-        "" => format!("entry-{}", jiff::Timestamp::now().as_millisecond()),
-        slug => slug.to_owned(),
-    }
+fn file_stem(fact: &str) -> String {
+    slug(fact).unwrap_or_else(|| format!("entry-{}", jiff::Timestamp::now().as_millisecond()))
 }

@@ -5,7 +5,6 @@
 //! asked last, and once.
 
 mod approver;
-mod cedar;
 mod command;
 mod grants;
 mod inspect;
@@ -18,11 +17,10 @@ mod site;
 mod suggest;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use approver::Asker;
-use cedar::Cedar;
 pub(crate) use grants::Grants;
 use judge::Judge;
 use planning::Planning;
@@ -30,13 +28,15 @@ use review::{Review, Standard};
 pub(crate) use rule::{Wildcard, is_tool_pattern};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use strands_cedar::Cedar;
 use strands_core::{AgentBuilder, Approver, Intervention, Interventions};
 use strands_sandbox::{HostSandbox, Mode as SandboxMode};
 
-use crate::config::SearchChoice;
+use crate::config::{SearchChoice, document};
 use crate::link::Link;
 use crate::{Error, Result, Setup};
 
+const MAX_CEDAR_BYTES: u64 = 4 << 20;
 const WEB_SEARCH: &str = "web_search";
 
 /// When a person is asked before a tool runs.
@@ -150,7 +150,7 @@ impl Gate {
             previous.map_or_else(|| Grants::new(&setup.host.home, link), |gate| gate.grants().clone());
         let judge = Arc::new(Judge::new(setup, sandbox, grants.clone(), link.clone())?);
         let named = Named::of(setup)?;
-        let cedar = named.cedar.map(|path| Cedar::load(&path)).transpose()?;
+        let cedar = named.cedar.map(|path| load_cedar(&path)).transpose()?;
 
         let permits_native_search = !judge.denies_tool(WEB_SEARCH)
             && named.review.is_none()
@@ -185,6 +185,15 @@ impl Gate {
     pub(crate) fn announce(&self) {
         self.grants().announce(&self.judge.allow);
     }
+}
+
+fn load_cedar(path: &Path) -> Result<Cedar> {
+    let load = || {
+        let missing = || Error::file("read the Cedar policy", path, "there is no such file");
+        let text = document::read_text(path, MAX_CEDAR_BYTES)?.ok_or_else(missing)?;
+        Cedar::new(&text).map_err(|cause| Error::file("parse the Cedar policy", path, cause))
+    };
+    load().map_err(|error| error.hint("correct the file, or the path given to --interventions"))
 }
 
 /// The Cedar file, which the agent must not be able to rewrite for its next start.

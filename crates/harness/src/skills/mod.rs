@@ -27,7 +27,7 @@ use crate::markup::{escape_line, reminder};
 /// Where the conversation's state has `{"activatedSkills": [names]}`.
 pub const STATE_KEY: &str = "agent_skills";
 const ACTIVATED: &str = "activatedSkills";
-pub(crate) const TOOL: &str = "skills";
+pub(crate) const TOOL: &str = strands_context::SKILLS_TOOL;
 const DESCRIPTION: &str =
     "Load a skill's instructions. When a task fits one in <available_skills>, do this first.";
 const PARALLEL_FETCHES: usize = 16;

@@ -19,7 +19,7 @@ use crate::assemble::{Role, assemble};
 use crate::background::Tasks;
 use crate::services::Services;
 
-pub(crate) const NAME: &str = "subagent";
+pub(crate) const NAME: &str = strands_context::SUBAGENT_SOURCE;
 const GENERALIST: &str = "generalist";
 const DEFAULT_MAX_DEPTH: u32 = 2;
 const DESCRIPTION: &str = "Delegate a self-contained task to a new agent, to keep its work out of your context. Returns its final answer.";

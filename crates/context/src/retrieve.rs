@@ -12,9 +12,9 @@ use strands_core::{
     Access, ResultBlock, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, parse_input,
 };
 
-use super::stash::{Stash, lines};
+use crate::stash::{Stash, lines};
 
-pub(super) const NAME: &str = "retrieve_context";
+pub(crate) const NAME: &str = "retrieve_context";
 const DESCRIPTION: &str = "Read or search stashed content by its ref.";
 const MAX_BYTES: u64 = 40_000;
 const DEFAULT_CONTEXT_LINES: usize = 5;
@@ -36,13 +36,13 @@ struct LineRange {
     end: Option<usize>,
 }
 
-pub(super) struct Retrieve {
+pub(crate) struct Retrieve {
     spec: ToolSpec,
     stash: Arc<Stash>,
 }
 
 impl Retrieve {
-    pub(super) fn new(stash: Arc<Stash>) -> Self {
+    pub(crate) fn new(stash: Arc<Stash>) -> Self {
         Self { spec: ToolSpec::of::<Input>(NAME, DESCRIPTION), stash }
     }
 }

@@ -10,17 +10,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use strands_core::{AgentBuilder, Message, Role, ToolContext, ToolError, lock, tool};
 
-use super::Keep;
-use super::compact::Removal;
-use super::pins::Pins;
-use super::plan::{self, MessageType};
-use crate::secrets::Secrets;
+use crate::Keep;
+use crate::Mask;
+use crate::compact::Removal;
+use crate::pins::Pins;
+use crate::plan::{self, MessageType};
 
 const DEFAULT_KEEP: usize = 10;
 const DEFAULT_RATIO: f64 = 0.3;
 
 /// Removals that the model has asked for.
-pub(super) type Queue = Arc<Mutex<Vec<Removal>>>;
+pub(crate) type Queue = Arc<Mutex<Vec<Removal>>>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -66,15 +66,15 @@ enum PinAction {
     Unpin,
 }
 
-pub(super) fn install(agent: &mut AgentBuilder, queue: &Queue, secrets: &Arc<Secrets>) {
-    let (summaries, truncations, secrets) = (queue.clone(), queue.clone(), secrets.clone());
+pub(crate) fn install(agent: &mut AgentBuilder, queue: &Queue, mask: &Mask) {
+    let (summaries, truncations, mask) = (queue.clone(), queue.clone(), mask.clone());
     let summarize = move |cx: ToolContext, input: SummarizeInput| {
         let ratio = input.summary_ratio.unwrap_or(DEFAULT_RATIO).clamp(0.1, 0.8);
         let spared = (cx.messages.len() as f64 * (1.0 - ratio)) as usize;
         ready(enqueue(&summaries, input.older, true, spared))
     };
     let truncate = move |_, input| ready(enqueue(&truncations, input, false, 0));
-    let pin = move |cx, input| pin(secrets.clone(), cx, input);
+    let pin = move |cx, input| pin(mask.clone(), cx, input);
     let summarize =
         tool("summarize_context", "Replace your oldest messages by a summary, to free context.", summarize);
     let truncate =
@@ -98,7 +98,7 @@ fn enqueue(queue: &Queue, input: TruncateInput, summarize: bool, spared: usize) 
     Ok("Accepted. The next context status gives the outcome.".into())
 }
 
-async fn pin(secrets: Arc<Secrets>, cx: ToolContext, input: PinInput) -> Result<String, ToolError> {
+async fn pin(mask: Mask, cx: ToolContext, input: PinInput) -> Result<String, ToolError> {
     let window = cx.model.context_window().await?;
     let earlier = &cx.messages[..cx.messages.len().saturating_sub(1)];
     let mut chosen = selected(earlier, &input.select)?;
@@ -114,7 +114,7 @@ async fn pin(secrets: Arc<Secrets>, cx: ToolContext, input: PinInput) -> Result<
     if chosen.is_empty() {
         return Err(ToolError(format!("none of the {} earlier messages matches", earlier.len())));
     }
-    let (mut pins, pinning) = (Pins::load(&cx.state, &secrets), input.action != Some(PinAction::Unpin));
+    let (mut pins, pinning) = (Pins::load(&cx.state, &mask), input.action != Some(PinAction::Unpin));
     chosen.iter().for_each(|message| pins.set(message, pinning));
     let tokens: u64 =
         earlier.iter().filter(|message| pins.holds(message)).map(|message| message.estimate_tokens()).sum();

@@ -8,11 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
 use strands_core::text::clip;
-use strands_core::{Block, Hook, Message, Tool, ToolError, async_trait, tool};
+use strands_core::{Block, Hook, Message, Run, Tool, ToolError, async_trait, tool};
 
 use super::words::terms;
-use super::{Entry, Memory, escape};
-use crate::{Error, Result};
+use super::{Hit, MemoryStore, escape};
 
 /// The name of the one store, and the source of what is injected.
 const SOURCE: &str = "memory";
@@ -24,7 +23,14 @@ const MAX_RESULTS: usize = 50;
 const MAX_SHOWN_CHARS: usize = 2_000;
 
 /// Adds the best matches to each request. They stay in the history, so none is added twice.
-pub(super) struct Recall(pub(super) Arc<Memory>);
+pub struct Recall {
+    /// What is searched.
+    pub store: Arc<dyn MemoryStore>,
+    /// Hears of a search that failed. The request goes on without memories.
+    pub warn: Box<Warn>,
+}
+
+type Warn = dyn Fn(&Run, String) + Send + Sync;
 
 #[async_trait]
 impl Hook for Recall {
@@ -37,15 +43,15 @@ impl Hook for Recall {
         if query.trim().is_empty() {
             return Ok(());
         }
-        let hits = self.0.search(query, INJECTED).await.unwrap_or_else(|error| {
-            self.0.warn_once(format!("memories are not recalled: {error}"));
+        let hits = self.store.search(&query, INJECTED).await.unwrap_or_else(|error| {
+            (self.warn)(cx.run, format!("memories are not recalled: {error}"));
             Vec::new()
         });
-        let floor = hits.first().map_or(0.0, |(_, best)| best * MIN_SHARE_OF_BEST);
+        let floor = hits.first().map_or(0.0, |best| best.score * MIN_SHARE_OF_BEST);
         let entries = hits
             .iter()
-            .filter(|(_, score)| *score >= floor)
-            .map(|(entry, _)| format!("<entry source=\"{SOURCE}\">{}</entry>\n", escape(&entry.content)));
+            .filter(|hit| hit.score >= floor)
+            .map(|hit| format!("<entry source=\"{SOURCE}\">{}</entry>\n", escape(&hit.content)));
         let history = cx.agent.conversation().messages();
         let new: String = entries.filter(|entry| !was_injected(entry, history)).collect();
         if !new.is_empty() {
@@ -71,7 +77,8 @@ struct Input {
     stores: Option<Vec<String>>,
 }
 
-pub(super) fn search_memory(memory: Arc<Memory>) -> impl Tool + 'static {
+/// The tool with which a model searches.
+pub fn search_memory(memory: Arc<dyn MemoryStore>) -> impl Tool + 'static {
     let search = move |_, input: Input| {
         let memory = memory.clone();
         async move {
@@ -79,32 +86,22 @@ pub(super) fn search_memory(memory: Arc<Memory>) -> impl Tool + 'static {
                 return Err(ToolError(format!("there is no store `{other}`; the only one is `{SOURCE}`")));
             }
             let limit = input.max_search_results.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS);
-            let describe = |(entry, score): (Entry, f64)| {
-                let metadata = json!({"path": entry.file, "score": (score * 100.0).ceil() / 100.0});
-                json!({"content": entry.content, "storeName": SOURCE, "metadata": metadata})
+            let describe = |Hit { key, content, score }| {
+                let metadata = json!({"path": key, "score": (score * 100.0).ceil() / 100.0});
+                json!({"content": content, "storeName": SOURCE, "metadata": metadata})
             };
-            Ok(memory.search(input.query, limit).await?.into_iter().map(describe).collect::<Value>())
+            let hits = memory
+                .search(&input.query, limit)
+                .await
+                .map_err(|error| ToolError::new(error.to_string()))?;
+            Ok(hits.into_iter().map(describe).collect::<Value>())
         }
     };
     tool("search_memory", "Search notes from earlier sessions.", search).internal()
 }
 
-impl Memory {
-    /// Hits as the model may see them: masked, and short.
-    async fn search(&self, query: String, limit: usize) -> Result<Vec<(Entry, f64)>> {
-        let (store, secrets) = (self.store.clone(), self.secrets.clone());
-        let search = move || {
-            let mut hits = store.search(&query, limit)?;
-            hits.iter_mut()
-                .for_each(|(entry, _)| entry.content = excerpt(&secrets.mask(&entry.content), &query));
-            Ok(hits)
-        };
-        tokio::task::spawn_blocking(search).await.map_err(Error::new)?
-    }
-}
-
 /// A short entry whole; of a long one, the first line and then those that match best.
-fn excerpt(content: &str, query: &str) -> String {
+pub fn excerpt(content: &str, query: &str) -> String {
     if content.chars().nth(MAX_SHOWN_CHARS).is_none() {
         return content.to_owned();
     }

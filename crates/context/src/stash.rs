@@ -18,24 +18,25 @@ const VERSION: u64 = 1;
 const MAX_LINE_BYTES: usize = 1_000;
 
 /// One session's stash, shared by its agents.
-pub(crate) struct Stash {
+pub struct Stash {
     storage: Box<dyn Storage>,
     /// Held from choosing a reference until it is taken.
     naming: tokio::sync::Mutex<()>,
 }
 
 impl Stash {
-    pub(crate) fn new(storage: impl Storage + 'static) -> Self {
+    /// A stash whose references are the keys of `storage`.
+    pub fn new(storage: impl Storage + 'static) -> Self {
         Self { storage: Box::new(storage), naming: tokio::sync::Mutex::default() }
     }
 
     /// A stash that takes no memory and leaves nothing behind, however the process ends.
-    pub(crate) fn temporary(directory: PathBuf) -> Self {
+    pub fn temporary(directory: PathBuf) -> Self {
         Self::new(UnlinkedFile { directory, contents: Mutex::default() })
     }
 
     /// Takes a copy of every entry of `other`.
-    pub(crate) async fn copy_from(&self, other: &Self) -> io::Result<()> {
+    pub async fn copy_from(&self, other: &Self) -> io::Result<()> {
         for reference in other.storage.list("").await? {
             if let Some(entry) = other.storage.read(&reference).await? {
                 self.storage.write(&reference, entry).await?;
@@ -45,7 +46,7 @@ impl Stash {
     }
 
     /// Stores `text`, and returns its reference: `wanted`, unless that is taken.
-    pub(super) async fn put(&self, wanted: &str, text: &str) -> io::Result<String> {
+    pub(crate) async fn put(&self, wanted: &str, text: &str) -> io::Result<String> {
         let entry = serde_json::to_vec(&json!({"version": VERSION, "text": text}))?;
         let _naming = self.naming.lock().await;
         let mut reference = wanted.to_owned();
@@ -57,7 +58,7 @@ impl Stash {
     }
 
     /// The entry as text or media.
-    pub(super) async fn get(&self, reference: &str) -> io::Result<Option<ResultBlock>> {
+    pub(crate) async fn get(&self, reference: &str) -> io::Result<Option<ResultBlock>> {
         if let Some(entry) = self.entry(reference).await? {
             return Ok(Some(entry));
         }
@@ -106,7 +107,7 @@ fn decode(mut entry: Value) -> io::Result<ResultBlock> {
 }
 
 /// JSON as text that can be searched by line.
-pub(super) fn json_text(json: &Value) -> String {
+pub(crate) fn json_text(json: &Value) -> String {
     match (json["output"].as_str(), json["error"].as_str(), json["exit_code"].as_i64()) {
         (Some(output), Some(""), Some(code)) => format!("{}\n[exit code {code}]", output.trim_end()),
         (Some(output), Some(error), Some(code)) => {
@@ -117,7 +118,7 @@ pub(super) fn json_text(json: &Value) -> String {
 }
 
 /// The lines of an entry, each with its line feed. Previews and retrieval number them alike.
-pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.split_inclusive('\n').flat_map(|mut rest| {
         std::iter::from_fn(move || {
             let line;

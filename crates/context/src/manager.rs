@@ -1,47 +1,31 @@
-//! Keeps a conversation inside the model's window.
+//! The hook that applies a policy.
 //!
 //! A large tool result is cut before it joins the history. The history itself changes only in a compaction,
 //! so between two of them each request extends the last, and a step costs one comparison.
 
-mod agentic;
-mod compact;
-mod config;
-mod offload;
-mod pins;
-mod plan;
-mod retrieve;
-mod stash;
-mod summary;
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub(crate) use compact::Compacted;
-use compact::{Removal, Space};
-pub use config::{
-    ContextConfig, ContextOverrides, ContextPolicy, Keep, Offloading, StashUse, Summarizing, Threshold,
-};
-use offload::{Offloader, Part, text_tokens};
-pub(crate) use stash::Stash;
 use strands_core::hook::{AfterModelCall, AfterToolCall, BeforeModelCall, HookResult, Scope};
 use strands_core::{
     Agent, AgentBuilder, AgentError, Block, Event, Hook, Message, Model, ModelErrorKind, Run, ToolContext,
     async_trait, lock,
 };
 
-use crate::services::Services;
-use crate::{Error, Result, skills};
+use crate::compact::{Removal, Space};
+use crate::offload::{Offloader, Part, text_tokens};
+use crate::policy::KEEP;
+use crate::{ContextPolicy, Keep, Mask, READ_IN_ORDER, Reminder, Stash, StashUse, agentic, retrieve};
 
-/// Tools whose result is what the model asked to read. It is never offloaded, and never loses its middle.
-const READ_IN_ORDER: [&str; 3] = ["read", retrieve::NAME, skills::TOOL];
 /// What stays in each attempt to recover from an overflow. After the last, the error stands.
-const RECOVERY: [Keep; 3] = [config::KEEP, Keep::Messages(0), Keep::Nothing];
+const RECOVERY: [Keep; 3] = [KEEP, Keep::Messages(0), Keep::Nothing];
 
 /// What a compaction that the user asked for did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Compaction {
     /// How many messages were summarized. 0 if the conversation is too short.
     pub messages: usize,
+    /// The size of the next request as it would have been.
     pub tokens_before: u64,
     /// An estimate, until the provider has counted the next request.
     pub tokens_after: u64,
@@ -55,50 +39,75 @@ struct ContextManager {
     requests: agentic::Queue,
     /// The tenth of the window that the model last heard of.
     reported_tenth: AtomicU64,
+    unsummarized_hint: &'static str,
 }
 
-/// Gives the agent the context manager and its tools.
-pub(crate) fn install(agent: &mut AgentBuilder, services: &Services) {
-    let policy = services.setup.context_policy();
-    if policy.is_off() {
-        return;
-    }
-    let requests = agentic::Queue::default();
-    if policy.stash == StashUse::Retrievable {
-        agent.tools.push(Arc::new(retrieve::Retrieve::new(services.stash.clone())));
-    }
-    if policy.agentic {
-        agentic::install(agent, &requests, &services.secrets);
-    }
-    let (offloader, next_attempt, reported_tenth) = (offloader(services), 0.into(), u64::MAX.into());
-    agent.hooks.push(Arc::new(ContextManager { policy, offloader, next_attempt, requests, reported_tenth }));
+/// Context management for the agents of one session.
+pub struct Context {
+    /// What is done, and when.
+    pub policy: ContextPolicy,
+    /// Where removed content is kept.
+    pub stash: Arc<Stash>,
+    /// Applied to what is stashed.
+    pub mask: Mask,
+    /// What is said again after a compaction.
+    pub reminders: &'static [Reminder],
+    /// The hint for a user whose conversation overflowed and could not be summarized.
+    pub unsummarized_hint: &'static str,
 }
 
-/// Summarizes the older messages now, whatever the policy.
-pub(crate) async fn compact(agent: &mut Agent, services: &Services, run: &Run) -> Result<Compaction> {
-    let cancelled = || Error::new("the compaction was cancelled, and the conversation is as it was");
-    agent.close_interrupted_calls(run).await?;
-    let window =
-        run.cancel.run_until_cancelled(agent.model().context_window()).await.ok_or_else(cancelled)??;
-    let keep = services.setup.options.context.summarize_keep.map_or(config::KEEP, Keep::Messages);
-    let (tokens_before, space) = (agent.context_tokens(), Space::new(agent, window));
-    let messages = offloader(services).remove_messages(agent, run, Removal::new(true, keep), space).await?;
-    if messages == 0 && run.cancel.is_cancelled() {
-        return Err(cancelled());
+impl Context {
+    /// Gives the agent the context manager and its tools.
+    pub fn install(&self, agent: &mut AgentBuilder) {
+        let Self { policy, unsummarized_hint, .. } = *self;
+        if policy.is_off() {
+            return;
+        }
+        let requests = agentic::Queue::default();
+        if policy.stash == StashUse::Retrievable {
+            agent.tools.push(Arc::new(retrieve::Retrieve::new(self.stash.clone())));
+        }
+        if policy.agentic {
+            agentic::install(agent, &requests, &self.mask);
+        }
+        let (offloader, next_attempt, reported_tenth) = (self.offloader(), 0.into(), u64::MAX.into());
+        let manager =
+            ContextManager { policy, offloader, next_attempt, requests, reported_tenth, unsummarized_hint };
+        agent.hooks.push(Arc::new(manager));
     }
-    run.emit(Event::ContextUsed { tokens: agent.context_tokens(), window });
-    Ok(Compaction { messages, tokens_before, tokens_after: agent.context_tokens() })
+
+    /// Summarizes all but the newest `keep` messages now, whatever the policy. `None` if it was cancelled.
+    pub async fn compact(
+        &self,
+        agent: &mut Agent,
+        keep: Option<usize>,
+        run: &Run,
+    ) -> Result<Option<Compaction>, AgentError> {
+        agent.close_interrupted_calls(run).await?;
+        let Some(window) =
+            run.cancel.run_until_cancelled(agent.model().context_window()).await.transpose()?
+        else {
+            return Ok(None);
+        };
+        let removal = Removal::new(true, keep.map_or(KEEP, Keep::Messages));
+        let (tokens_before, space) = (agent.context_tokens(), Space::new(agent, window));
+        let messages = self.offloader().remove_messages(agent, run, removal, space).await?;
+        if messages == 0 && run.cancel.is_cancelled() {
+            return Ok(None);
+        }
+        run.emit(Event::ContextUsed { tokens: agent.context_tokens(), window });
+        Ok(Some(Compaction { messages, tokens_before, tokens_after: agent.context_tokens() }))
+    }
+
+    fn offloader(&self) -> Offloader {
+        let stash = (!self.policy.is_off() && self.policy.stash != StashUse::Off).then(|| self.stash.clone());
+        Offloader { stash, mask: self.mask.clone(), reminders: self.reminders }
+    }
 }
 
 /// The model's window. If it cannot be had, the model call reports why, or is retried.
-pub(crate) async fn window_of(model: &dyn Model, run: &Run) -> Option<u64> {
+pub async fn window_of(model: &dyn Model, run: &Run) -> Option<u64> {
     run.cancel.run_until_cancelled(model.context_window()).await?.ok()
-}
-
-fn offloader(services: &Services) -> Offloader {
-    let policy = services.setup.context_policy();
-    let stash = (!policy.is_off() && policy.stash != StashUse::Off).then(|| services.stash.clone());
-    Offloader { stash, secrets: services.secrets.clone() }
 }
 
 #[async_trait]
@@ -121,7 +130,7 @@ impl Hook for ContextManager {
         } else if self.policy.compacts() && tokens >= self.next_attempt.load(Relaxed) {
             let keep = self.policy.summarizing.map(|summarizing| summarizing.keep).or(self.policy.dropping);
             let space = Space::new(cx.agent, window);
-            let changed = survive(self.shrink(cx, keep.unwrap_or(config::KEEP), space).await, cx.run)?;
+            let changed = survive(self.shrink(cx, keep.unwrap_or(KEEP), space).await, cx.run)?;
             let tokens = cx.agent.context_tokens();
             if changed != Some(false) {
                 self.next_attempt.store(tokens.saturating_add(limit / 20), Relaxed);
@@ -152,7 +161,7 @@ impl Hook for ContextManager {
                 }
                 Err(AgentError::Model(failure)) => {
                     cause = format!("summarizing it failed ({failure})");
-                    hint = "the conversation is intact: try again, choose a model with a larger window, or use --no-summarize to drop older messages";
+                    hint = self.unsummarized_hint;
                     break;
                 }
                 Err(other) => return Err(other.into()),

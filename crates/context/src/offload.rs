@@ -7,19 +7,20 @@ use serde_json::Value;
 use strands_core::text::{BYTES_PER_TOKEN, estimate_tokens};
 use strands_core::{ResultBlock, ToolResult};
 
-use super::stash::{Stash, json_text, lines};
-use crate::secrets::Secrets;
+use crate::stash::{Stash, json_text, lines};
+use crate::{Mask, Reminder};
 
 /// Takes content out of the context. Without a stash, it is only cut.
 #[derive(Clone)]
-pub(super) struct Offloader {
-    pub(super) stash: Option<Arc<Stash>>,
-    pub(super) secrets: Arc<Secrets>,
+pub(crate) struct Offloader {
+    pub(crate) stash: Option<Arc<Stash>>,
+    pub(crate) mask: Mask,
+    pub(crate) reminders: &'static [Reminder],
 }
 
 /// Which part of a text its preview shows.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Ends,
     /// For a text that is read in order, from where it stops.
     Start,
@@ -27,7 +28,7 @@ pub(super) enum Part {
 
 impl Offloader {
     /// `result` with about `tokens` of its text. Media stays, and so does a command's exit status.
-    pub(super) async fn shorten(
+    pub(crate) async fn shorten(
         &self,
         result: &ToolResult,
         tokens: u64,
@@ -56,7 +57,7 @@ impl Offloader {
     }
 
     /// `result` as a note of what it was.
-    pub(super) async fn remove(&self, result: &ToolResult) -> io::Result<ToolResult> {
+    pub(crate) async fn remove(&self, result: &ToolResult) -> io::Result<ToolResult> {
         let text = result.content.iter().filter_map(block_text).collect::<Vec<_>>().join("\n");
         let status = result.display_text().1.map(|code| format!(", exit code {code}")).unwrap_or_default();
         let mark = self.keep(&format!("{}_0", result.id), &text).await?;
@@ -69,9 +70,9 @@ impl Offloader {
     }
 
     /// Stashes `text`, and returns a line break and the mark that says where, or nothing.
-    pub(super) async fn keep(&self, reference: &str, text: &str) -> io::Result<String> {
+    pub(crate) async fn keep(&self, reference: &str, text: &str) -> io::Result<String> {
         let Some(stash) = self.stash.as_ref().filter(|_| !text.is_empty()) else { return Ok(String::new()) };
-        Ok(format!("\n[Stashed] [ref: {}]", stash.put(reference, &self.secrets.mask(text)).await?))
+        Ok(format!("\n[Stashed] [ref: {}]", stash.put(reference, &self.mask.apply(text)).await?))
     }
 
     async fn preview(
@@ -95,12 +96,12 @@ impl Offloader {
 }
 
 /// What the text of a result costs. Shortening it would not shrink its media.
-pub(super) fn text_tokens(result: &ToolResult) -> u64 {
+pub(crate) fn text_tokens(result: &ToolResult) -> u64 {
     result.content.iter().filter(|block| !is_media(block)).map(ResultBlock::estimate_tokens).sum()
 }
 
 /// `text`, or about `bytes` of it with a note of what is missing. Cuts fall between lines where one is near.
-pub(super) fn excerpt(text: &str, bytes: usize, part: Part) -> String {
+pub(crate) fn excerpt(text: &str, bytes: usize, part: Part) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
@@ -118,7 +119,7 @@ pub(super) fn excerpt(text: &str, bytes: usize, part: Part) -> String {
     format!("{head}\n[... {chars} chars elided, lines {first}-{last} ...]\n{tail}").trim_end().to_owned()
 }
 
-pub(super) fn block_text(block: &ResultBlock) -> Option<String> {
+pub(crate) fn block_text(block: &ResultBlock) -> Option<String> {
     match block {
         ResultBlock::Text(text) => Some(text.clone()),
         ResultBlock::Json(json) => Some(json_text(json)),

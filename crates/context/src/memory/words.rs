@@ -1,23 +1,23 @@
 //! Turns text into the terms that search compares.
 //!
-//! Terms are kept in the index cache: a change here needs a new version of it.
+//! Terms are kept in the CLI's index cache: a change here needs a new version of it.
 
 use rust_stemmers::{Algorithm, Stemmer};
 
 /// The hash of a stemmed word.
-pub(super) type Term = u32;
+pub type Term = u32;
 
 /// Longer words are data, not English.
 const MAX_STEMMED_BYTES: usize = 32;
 
 /// The terms of `text`, in order, without words too common to tell entries apart.
-pub(super) fn terms(text: &str) -> Vec<Term> {
+pub fn terms(text: &str) -> Vec<Term> {
     stems(text, is_common)
 }
 
 /// Equal for two statements that differ only in case, punctuation, articles and inflection. Order and words
 /// such as "not" count.
-pub(super) fn gist(text: &str) -> Vec<Term> {
+pub fn gist(text: &str) -> Vec<Term> {
     let mut gist = stems(text, |word| matches!(word, "a" | "an" | "the"));
     // They tell C from C++ and C#, and "< 3" from "> 3".
     let signs = text.trim_start_matches(['#', ' ']).bytes().filter(|byte| b"+#<>=".contains(byte));

@@ -11,13 +11,12 @@ use strands_core::{
     Agent, AgentError, Block, Change, Event, Message, Role, Run, State, ToolResult, ToolSpec,
 };
 
-use super::config::usable;
-use super::offload::{Offloader, Part, text_tokens};
-use super::pins::Pins;
-use super::plan::{self, MessageType};
-use super::summary::{self, Transcript};
-use super::{Keep, READ_IN_ORDER};
-use crate::{Error, plugins, skills};
+use crate::offload::{Offloader, Part, text_tokens};
+use crate::pins::Pins;
+use crate::plan::{self, MessageType};
+use crate::policy::usable;
+use crate::summary::{self, Transcript};
+use crate::{Keep, READ_IN_ORDER, SKILLS_TOOL};
 
 /// No tokenizer is further than this from our estimate.
 const MAX_ESTIMATE_ERROR: u64 = 3;
@@ -25,43 +24,42 @@ const MAX_ESTIMATE_ERROR: u64 = 3;
 const MIN_RESULT_TOKENS: u64 = 50;
 const FRESH_RESULTS: usize = 5;
 
-/// What says again, after a compaction, the things that the model must not forget.
-const REMINDERS: [fn(&Compacted) -> Vec<Block>; 3] =
-    [plugins::environment::reminders, plugins::todos::reminders, skills::reminders];
-
 /// A history before and after older messages were removed from it.
-pub(crate) struct Compacted<'a> {
-    pub(crate) before: &'a [Arc<Message>],
-    pub(crate) after: &'a [Arc<Message>],
-    pub(crate) state: &'a State,
+pub struct Compacted<'a> {
+    /// The history as it was.
+    pub before: &'a [Arc<Message>],
+    /// What is left of it.
+    pub after: &'a [Arc<Message>],
+    /// The conversation's values.
+    pub state: &'a State,
 }
 
 /// Which messages to remove, and how.
 #[derive(Clone, Copy)]
-pub(super) struct Removal {
-    pub(super) summarize: bool,
-    pub(super) keep: Keep,
-    pub(super) kind: MessageType,
+pub(crate) struct Removal {
+    pub(crate) summarize: bool,
+    pub(crate) keep: Keep,
+    pub(crate) kind: MessageType,
     /// Whether more goes than `keep` says if the rest would crowd the window.
-    pub(super) must_fit: bool,
+    pub(crate) must_fit: bool,
 }
 
 /// A window in the units of our estimates, which a provider's count may exceed.
 #[derive(Clone, Copy)]
-pub(super) struct Space {
+pub(crate) struct Space {
     window: u64,
     /// What the history may take beside the system prompt, the tools and a reply.
     room: u64,
 }
 
 impl Removal {
-    pub(super) fn new(summarize: bool, keep: Keep) -> Self {
+    pub(crate) fn new(summarize: bool, keep: Keep) -> Self {
         Self { summarize, keep, kind: MessageType::All, must_fit: true }
     }
 }
 
 impl Space {
-    pub(super) fn new(agent: &Agent, window: u64) -> Self {
+    pub(crate) fn new(agent: &Agent, window: u64) -> Self {
         let fixed = prompt_tokens(agent);
         let estimated = (fixed + history_tokens(agent)).max(1);
         let counted = agent.context_tokens().clamp(estimated, estimated * MAX_ESTIMATE_ERROR);
@@ -70,7 +68,7 @@ impl Space {
     }
 
     /// The space to aim for after the provider refused the present request as too large.
-    pub(super) fn after_overflow(agent: &Agent, window: u64) -> Self {
+    pub(crate) fn after_overflow(agent: &Agent, window: u64) -> Self {
         let least = 2 * prompt_tokens(agent) + 2_048;
         Self::new(agent, (agent.context_tokens() / 3 * 2).max(least).min(window))
     }
@@ -78,7 +76,7 @@ impl Space {
 
 impl Offloader {
     /// Replaces older messages by a summary or a note. Returns how many: none if the run was cancelled.
-    pub(super) async fn remove_messages(
+    pub(crate) async fn remove_messages(
         &self,
         agent: &mut Agent,
         run: &Run,
@@ -87,8 +85,7 @@ impl Offloader {
     ) -> Result<usize, AgentError> {
         let (before, state) = (agent.conversation().messages(), agent.conversation().state());
         let room = if removal.must_fit { space.room } else { u64::MAX };
-        let goes =
-            plan::removals(before, &Pins::load(state, &self.secrets), removal.keep, removal.kind, room);
+        let goes = plan::removals(before, &Pins::load(state, &self.mask), removal.keep, removal.kind, room);
         let count = goes.iter().filter(|&&goes| goes).count();
         if count == 0 {
             return Ok(0);
@@ -116,15 +113,16 @@ impl Offloader {
         let place = if after.first().is_some_and(|first| first.role == Role::User) { after.len() } else { 0 };
         after.extend_from_slice(&before[goes.len()..]);
         let mut content = vec![Block::injected(summary::SOURCE, note)];
-        content
-            .extend(REMINDERS.iter().flat_map(|remind| remind(&Compacted { before, after: &after, state })));
+        content.extend(
+            self.reminders.iter().flat_map(|remind| remind(&Compacted { before, after: &after, state })),
+        );
         after.insert(place, Arc::new(Message::user(content)));
         replace_history(agent, run, after).await?;
         Ok(count)
     }
 
     /// Cuts the largest tool results if the history does not fit, and says whether it did.
-    pub(super) async fn fit_results(
+    pub(crate) async fn fit_results(
         &self,
         agent: &mut Agent,
         run: &Run,
@@ -154,14 +152,14 @@ impl Offloader {
     }
 
     /// Replaces the results of all but the newest rounds of calls by notes.
-    pub(super) async fn drop_stale_results(&self, agent: &mut Agent, run: &Run) -> Result<bool, AgentError> {
+    pub(crate) async fn drop_stale_results(&self, agent: &mut Agent, run: &Run) -> Result<bool, AgentError> {
         let messages = agent.conversation().messages();
         let mut rounds =
             (0..messages.len()).rev().filter(|&index| messages[index].tool_results().next().is_some());
         let Some(end) = rounds.nth(FRESH_RESULTS - 1) else { return Ok(false) };
         let cut = |tool: &str, result: &ToolResult| {
             let tokens: u64 = result.content.iter().map(|block| block.estimate_tokens()).sum();
-            (tool != skills::TOOL && tokens > MIN_RESULT_TOKENS).then_some(Cut::Whole)
+            (tool != SKILLS_TOOL && tokens > MIN_RESULT_TOKENS).then_some(Cut::Whole)
         };
         self.cut_results(agent, run, end, cut).await
     }
@@ -175,7 +173,7 @@ impl Offloader {
         choose: impl Fn(&str, &ToolResult) -> Option<Cut>,
     ) -> Result<bool, AgentError> {
         let (before, state) = (agent.conversation().messages(), agent.conversation().state());
-        let (pins, mut after) = (Pins::load(state, &self.secrets), before.to_vec());
+        let (pins, mut after) = (Pins::load(state, &self.mask), before.to_vec());
         for index in (1..end).filter(|&index| !pins.holds(&before[index])) {
             for (place, (call, result)) in
                 before[index - 1].tool_uses().zip(before[index].tool_results()).enumerate()
@@ -231,10 +229,11 @@ fn history_tokens(agent: &Agent) -> u64 {
     agent.conversation().messages().iter().map(|message| message.estimate_tokens()).sum()
 }
 
+/// What would be removed cannot be stashed, so it stays.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot stash what would be removed: {0}")]
+pub struct StashError(io::Error);
+
 fn cannot_stash(error: io::Error) -> AgentError {
-    AgentError::Hook(
-        Error::new(format!("cannot stash what would be removed: {error}"))
-            .hint("free some disk space")
-            .into(),
-    )
+    AgentError::Hook(StashError(error).into())
 }

@@ -5,12 +5,12 @@ use strands_core::Block;
 const REMINDER: &str = "system-reminder";
 
 /// A note from the harness to the model. It stays in the history, out of the user's sight.
-pub(crate) fn reminder(source: &str, text: &str) -> Block {
+pub fn reminder(source: &str, text: &str) -> Block {
     Block::injected(source, format!("<{REMINDER}>\n{}\n</{REMINDER}>", defuse(text, &[REMINDER])))
 }
 
 /// `text` as one line of XML character data.
-pub(crate) fn escape_line(text: &str) -> String {
+pub fn escape_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -24,7 +24,7 @@ pub(crate) fn escape_line(text: &str) -> String {
 }
 
 /// `text` with only `tags` escaped. Code and Markdown stay as they are, so a model can quote them exactly.
-pub(crate) fn defuse(text: &str, tags: &[&str]) -> String {
+pub fn defuse(text: &str, tags: &[&str]) -> String {
     let mut pieces = text.split('<');
     let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

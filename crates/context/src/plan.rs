@@ -9,15 +9,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strands_core::{Block, Message, Role};
 
-use super::Keep;
-use super::pins::Pins;
+use crate::Keep;
+use crate::pins::Pins;
 
 /// Prompts of this size stay however little room there is.
 const SMALL_PROMPT_TOKENS: u64 = 500;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum MessageType {
+pub(crate) enum MessageType {
     Tools,
     Messages,
     #[default]
@@ -28,7 +28,7 @@ pub(super) enum MessageType {
 ///
 /// `room` is how many tokens the whole history may take. Well under that stays, or the next compaction
 /// would follow at once.
-pub(super) fn removals(
+pub(crate) fn removals(
     messages: &[Arc<Message>],
     pins: &Pins,
     keep: Keep,
@@ -77,19 +77,19 @@ pub(super) fn removals(
 }
 
 impl MessageType {
-    pub(super) fn covers(self, message: &Message) -> bool {
+    pub(crate) fn covers(self, message: &Message) -> bool {
         let is_tool_traffic = message.tool_uses().next().is_some() || message.tool_results().next().is_some();
         self == Self::All || is_tool_traffic == (self == Self::Tools)
     }
 }
 
 /// Whether a person, or a delegating agent, wrote this.
-pub(super) fn is_prompt(message: &Message) -> bool {
+pub(crate) fn is_prompt(message: &Message) -> bool {
     let is_theirs = |block: &Block| matches!(block, Block::Text(_) | Block::Image(_) | Block::Document(_));
     message.role == Role::User && message.content.iter().any(is_theirs)
 }
 
 /// Whether the harness wrote all of this.
-pub(super) fn is_note(message: &Message) -> bool {
+pub(crate) fn is_note(message: &Message) -> bool {
     message.content.iter().all(|block| matches!(block, Block::Injected { .. }))
 }

@@ -10,29 +10,29 @@ use serde::Deserialize;
 use serde_json::json;
 use strands_core::{Message, State};
 
-use crate::secrets::Secrets;
+use crate::Mask;
 
 const STATE_KEY: &str = "strands.pinnedMessages";
 
-pub(super) struct Pins<'a> {
+pub(crate) struct Pins<'a> {
     names: BTreeSet<String>,
-    secrets: &'a Secrets,
+    mask: &'a Mask,
 }
 
 impl<'a> Pins<'a> {
-    pub(super) fn load(state: &State, secrets: &'a Secrets) -> Self {
-        Self { names: BTreeSet::deserialize(state.get(STATE_KEY)).unwrap_or_default(), secrets }
+    pub(crate) fn load(state: &State, mask: &'a Mask) -> Self {
+        Self { names: BTreeSet::deserialize(state.get(STATE_KEY)).unwrap_or_default(), mask }
     }
 
-    pub(super) fn save(&self, state: &State) {
+    pub(crate) fn save(&self, state: &State) {
         state.set(STATE_KEY, json!(self.names));
     }
 
-    pub(super) fn holds(&self, message: &Message) -> bool {
+    pub(crate) fn holds(&self, message: &Message) -> bool {
         !self.names.is_empty() && self.name(message).is_some_and(|name| self.names.contains(&name))
     }
 
-    pub(super) fn set(&mut self, message: &Message, pinned: bool) {
+    pub(crate) fn set(&mut self, message: &Message, pinned: bool) {
         if let Some(name) = self.name(message) {
             if pinned {
                 self.names.insert(name)
@@ -50,7 +50,7 @@ impl<'a> Pins<'a> {
         }
         let text = Some(message.text()).filter(|text| !text.is_empty())?;
         // Masked, because that is the text that comes back from the journal.
-        let hash = digest(&SHA256, self.secrets.mask(&text).as_bytes());
+        let hash = digest(&SHA256, self.mask.apply(&text).as_bytes());
         Some(hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
     }
 }

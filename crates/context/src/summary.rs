@@ -9,11 +9,11 @@ use serde_json::json;
 use strands_core::text::BYTES_PER_TOKEN;
 use strands_core::{Block, Message, Model, ModelError, ModelErrorKind, Role, Run, StopReason, ToolStatus};
 
-use super::offload::{Part, block_text, excerpt};
 use crate::markup::defuse;
+use crate::offload::{Part, block_text, excerpt};
 
 /// The source of the block that stands for removed messages.
-pub(super) const SOURCE: &str = "summary";
+pub(crate) const SOURCE: &str = "summary";
 const MAX_SUMMARY_TOKENS: u64 = 2_500;
 /// To save a request, calls and results are cut down to this size, and no further.
 const MIN_TOOL_BYTES: usize = 1_000;
@@ -36,22 +36,22 @@ Copy paths, names, commands, numbers, error messages and useful [ref: ...] marks
 that still holds from earlier notes. State only what the transcript shows. Reply with the notes alone.";
 
 /// Messages as text, without reasoning and reminders.
-pub(super) struct Transcript(Vec<(&'static str, String)>);
+pub(crate) struct Transcript(Vec<(&'static str, String)>);
 
 impl Transcript {
-    pub(super) fn new<'a>(messages: impl Iterator<Item = &'a Arc<Message>>) -> Self {
+    pub(crate) fn new<'a>(messages: impl Iterator<Item = &'a Arc<Message>>) -> Self {
         let entries = messages
             .flat_map(|message| message.content.iter().filter_map(|block| entry(message.role, block)));
         Self(entries.map(|(tag, text)| (tag, defuse(&text, &TAGS))).collect())
     }
 
     /// Everything, in full.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         self.render(usize::MAX)
     }
 
     /// The summary, or `None` if the run was cancelled. No request takes more than `window` tokens with its reply.
-    pub(super) async fn summarize(
+    pub(crate) async fn summarize(
         &self,
         model: &dyn Model,
         run: &Run,
@@ -130,7 +130,7 @@ fn entry(role: Role, block: &Block) -> Option<(&'static str, String)> {
     Some(match block {
         Block::Text(text) => (speaker, text.clone()),
         Block::Injected { source, text } if source == SOURCE => ("earlier_notes", text.clone()),
-        Block::Injected { source, text } if source == crate::subagent::NAME => (speaker, text.clone()),
+        Block::Injected { source, text } if source == crate::SUBAGENT_SOURCE => (speaker, text.clone()),
         Block::Image(_) => (speaker, "[an image]".into()),
         Block::Document(document) => (speaker, format!("[the document {}]", document.name)),
         Block::ToolUse(call) => ("tool_call", format!("{} {}", call.name, call.input)),
