@@ -6,6 +6,7 @@ mod against_bash;
 mod bad_input;
 mod binds;
 mod command;
+mod embed;
 mod language;
 mod library;
 

@@ -1,0 +1,16 @@
+"""The `strands-shell` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    # Python's handler would only set a flag, which the native command never looks at.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.main(["strands-shell", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
