@@ -169,6 +169,14 @@ impl Shell {
         Self { interpreter, terminal, config: self.config.clone(), committed: self.committed.clone() }
     }
 
+    /// As [`Shell::fork`], but on the same files: each sees the other's writes at once.
+    pub fn share(&self) -> Self {
+        let budget = Budget::new(self.config.limits);
+        let (terminal, interpreter) =
+            (Terminal::new(&budget), self.interpreter.transplant(self.fs(), budget));
+        Self { interpreter, terminal, config: self.config.clone(), committed: self.committed.clone() }
+    }
+
     /// What [`Shell::commit`] would write: the changes in copy and overlay binds.
     pub fn changes(&self) -> Result<Vec<Change>, FileError> {
         let mut changes = self.fs().changes_since(&self.committed)?;

@@ -41,6 +41,30 @@ impl Snapshot {
 impl Vfs {
     /// Differences in kind, mode or content. Direct binds have none, since both sides are the host.
     pub fn changes_since(&self, base: &Snapshot) -> Result<Vec<Change>> {
+        Ok(self.changed_nodes(base)?.into_iter().map(|(change, _)| change).collect())
+    }
+
+    /// As [`Vfs::changes_since`], with each file's bytes or link's target, whatever the permissions.
+    pub fn contents_since(&self, base: &Snapshot) -> Result<Vec<(Change, Bytes)>> {
+        let read = |(change, node): (Change, Option<Node>)| {
+            let bytes = node.zip(change.after).map(|(node, after)| content(self, &node, after.kind));
+            Ok((change, bytes.transpose()?.unwrap_or_default()))
+        };
+        self.changed_nodes(base)?.into_iter().map(read).collect()
+    }
+
+    /// Whether an overlaid path has changed on the host since the sandbox first changed it. `host` is a view
+    /// in which nothing has been written.
+    pub fn is_overtaken(&self, path: &[u8], host: &Vfs) -> bool {
+        let now = || find(host, path).and_then(|node| node.metadata(host).ok()).as_ref().map(Stamp::of);
+        let origin = self.state().tree.origins.get(path).copied().flatten();
+        origin != now()
+    }
+
+    fn changed_nodes(&self, base: &Snapshot) -> Result<Vec<(Change, Option<Node>)>> {
+        if self.state().tree.is_clone_of(&base.0) {
+            return Ok(Vec::new());
+        }
         let (old, mut changes) = (base.view(), Vec::new());
         let mut pending = vec![(b"/".to_vec(), Some(old.lookup(b"/")?), Some(self.lookup(b"/")?))];
         while let Some((path, from, to)) = pending.pop() {
@@ -63,7 +87,7 @@ impl Vfs {
                 children.into_iter().rev().map(|(name, [from, to])| (path::join(&path, &name), from, to)),
             );
             if !same((&old, from.as_ref()), (self, to.as_ref()))? {
-                changes.push(Change { path, before, after });
+                changes.push((Change { path, before, after }, to));
             }
         }
         Ok(changes)
@@ -162,8 +186,8 @@ impl Vfs {
         written.and_then(|()| host.rename(&staged, path)).inspect_err(|_| _ = host.remove_file(&staged))
     }
 
-    /// Forgets what overlays hold in memory, now that the host has it.
-    fn drop_overlays(&self) -> Result<()> {
+    /// Forgets what overlays hold in memory, so that they show the host as it is.
+    pub fn drop_overlays(&self) -> Result<()> {
         let (state, quota) = (&mut *self.state_mut(), &self.shared.quota);
         for mount in state.tree.mounts.clone().iter().filter(|mount| mount.bind.mode == Mode::Overlay) {
             let trail = self.resolve(&state.tree, &mount.bind.destination, false)?;

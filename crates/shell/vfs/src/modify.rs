@@ -228,7 +228,8 @@ impl Vfs {
         let modes = [tree.writable_mode(&from.path)?, tree.writable_mode(&to.path)?];
         let old_parent = tree.parent(&mut from, quota)?;
         if (modes.contains(&Mode::Direct) && !tree.same_mount(&from.path, &to.path))
-            || (modes[0] == Mode::Overlay && source.is_dir())
+            // A guard must be asked about all that a directory brings with it.
+            || ((modes[0] == Mode::Overlay || tree.guard.is_some()) && source.is_dir())
         {
             return Err(Error::CrossDevice);
         }

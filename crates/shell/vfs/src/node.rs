@@ -300,7 +300,7 @@ impl Tree {
             Some(lower) => lower?,
         };
         for node in lower.children()? {
-            if !upper.is_some_and(|slots| slots.contains_key(node.name())) {
+            if !upper.is_some_and(|slots| slots.contains_key(node.name())) && !self.hides(&node) {
                 let (name, kind) = (node.name().into(), node.kind);
                 entries.push(Entry { name, kind, node: Node(Place::Host(node.into())) });
             }

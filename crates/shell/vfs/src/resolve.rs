@@ -67,6 +67,7 @@ impl Tree {
     pub(crate) fn writable_mode(&self, path: &[u8]) -> Result<Mode> {
         match self.mount_at(path) {
             Some(mount) if mount.bind.readonly => Err(Error::ReadOnly),
+            Some(_) if self.protects(path) => Err(Error::Denied),
             mount => Ok(mount.map_or(Mode::Copy, |mount| mount.bind.mode)),
         }
     }
@@ -89,6 +90,9 @@ impl Tree {
                 return Err(Error::NameTooLong);
             }
             let child = self.child(directory, name)?;
+            if matches!(&child, Some(Place::Host(node)) if self.hides(node)) {
+                return Err(Error::Denied);
+            }
             if let Some(child) = &child
                 && (follow || names.peek().is_some() || path.ends_with(b"/"))
                 && let Some(target) = self.link_target(child)?

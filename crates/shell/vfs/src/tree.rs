@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use crate::host::{HostNode, Mount, Stamp};
-use crate::{Device, Error, Kind, Metadata, PROGRAM_MARK, Quota, Result, USER};
+use crate::{Device, Error, Guard, Kind, Metadata, PROGRAM_MARK, Quota, Result, USER};
 
 const PAGE: usize = 16;
 /// What an inode and its name cost in memory, roughly.
@@ -33,6 +33,7 @@ pub(crate) struct Tree {
     pub(crate) mounts: Arc<Vec<Arc<Mount>>>,
     /// What the host had at each overlaid path when the sandbox first changed it.
     pub(crate) origins: Arc<BTreeMap<Vec<u8>, Option<Stamp>>>,
+    pub(crate) guard: Option<Arc<dyn Guard>>,
 }
 
 #[derive(Debug, Clone)]
@@ -154,6 +155,11 @@ impl Tree {
         let programs = tree.get(bin).expect("it was just made").body.clone();
         tree.get_mut(usr_bin).expect("it was just made").body = programs;
         tree
+    }
+
+    /// Whether neither has been written since one was cloned from the other.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.pages, &other.pages)
     }
 
     pub(crate) fn get(&self, id: Id) -> Result<&Inode> {
