@@ -80,6 +80,8 @@ pub(crate) fn is_offered(spec: &Spec) -> bool {
             | Effort
             | Rewind
             | Diff
+            | Apply
+            | Discard
             | Todos
             | Rename
             | Skills
@@ -100,7 +102,7 @@ pub(crate) fn commands(info: &SessionInfo) -> Value {
     };
     let builtins = BUILTINS
         .iter()
-        .filter(|spec| is_offered(spec))
+        .filter(|spec| is_offered(spec) && spec.fits(&info.setup))
         .map(|spec| command(spec.name, spec.help, spec.arguments));
     let skills = info.skills.iter().filter(|skill| !Spec::named(&skill.name).is_some_and(is_offered));
     let skills = skills.map(|skill| command(&skill.name, &skill.description, "[request]"));

@@ -27,6 +27,9 @@ pub(crate) struct Cli {
     /// What to print; implies --print
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub(crate) output_format: Option<OutputFormat>,
+    /// With --sandbox shell, write the changes once the request is answered; implies --print
+    #[arg(long, conflicts_with = "acp_server")]
+    pub(crate) apply: bool,
     /// Serve the Agent Client Protocol on standard input and output
     #[arg(long, conflicts_with_all = ["request", "prompt", "print", "output_format", "session_id", "continue_latest"])]
     pub(crate) acp_server: bool,
@@ -127,7 +130,7 @@ pub(crate) struct AgentArgs {
     /// default, auto, plan or bypassPermissions
     #[arg(long, global = true, value_name = "MODE", help_heading = "Safety")]
     pub(crate) permission_mode: Option<PermissionMode>,
-    /// What commands and file tools may write: workspace, read-only or off
+    /// Where commands and file tools act: workspace, read-only, off, shell, docker:NAME or ssh:HOST
     #[arg(long, global = true, value_name = "MODE", help_heading = "Safety")]
     pub(crate) sandbox: Option<SandboxMode>,
     /// Let commands use the network
@@ -169,6 +172,7 @@ pub(crate) fn parse() -> Result<Option<(Cli, Option<Command>)>> {
         {
             Err(Error::new("a subcommand takes no request and no --output-format").hint(QUOTE))
         }
+        Ok((cli, Some(_))) if cli.apply => Err(Error::new("a subcommand takes no --apply").hint(QUOTE)),
         Ok((cli, Some(_))) if cli.acp_server || cli.fabric_adapter => {
             Err(Error::new("a server takes no subcommand").hint("see `strands --help`"))
         }

@@ -27,6 +27,10 @@ pub(crate) fn warn(text: &str) {
     diagnose("warning", text);
 }
 
+pub(crate) fn note(text: &str) {
+    diagnose("note", text);
+}
+
 /// Prints `text` and a line break on standard output.
 pub(crate) fn say(text: &str) -> Result<(), Error> {
     writeln!(io::stdout(), "{}", printable(text)).map_err(output_failed)

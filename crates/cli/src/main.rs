@@ -10,6 +10,7 @@ mod mcp_questions;
 mod plain;
 mod print;
 mod protocols;
+mod review;
 mod setup;
 mod signals;
 
@@ -52,7 +53,7 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
     if let Some(outcome) = command.as_ref().and_then(commands::run_unconfigured) {
         return outcome.map(|()| ExitCode::SUCCESS);
     }
-    let prints = cli.print || cli.output_format.is_some() || !io::stdin().is_terminal();
+    let prints = cli.print || cli.apply || cli.output_format.is_some() || !io::stdin().is_terminal();
     let is_full_screen = command.is_none() && !prints && !cli.acp_server && chat::has_screen();
     if cli.setup && !is_full_screen {
         return Err(Error::new("--setup needs a terminal, and takes no subcommand")
@@ -71,7 +72,8 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
         runtime.block_on(protocols::run(async |connection| strands_acp::serve(setup, connection).await))
     } else if prints {
         let format = cli.output_format.unwrap_or(OutputFormat::Text);
-        runtime.block_on(print::run(setup, print_request(cli)?, format))
+        let review = review::Review::new(&setup, cli.apply)?;
+        runtime.block_on(print::run(setup, print_request(cli)?, format, review))
     } else if is_full_screen {
         setup.options.opens_wizard = cli.setup;
         chat::run(runtime, setup, cli.agent, cli.request.or(cli.prompt))

@@ -11,10 +11,16 @@ use strands_harness::{Command, Controller, Error, Result, Setup, TurnReport, Upd
 
 use crate::args::OutputFormat;
 use crate::console::{Console, output_failed};
+use crate::review::Review;
 use crate::signals::Signals;
 
-pub(crate) async fn run(setup: Setup, request: String, format: OutputFormat) -> Result<ExitCode> {
-    let mut printer = Printer::new(&setup, format);
+pub(crate) async fn run(
+    setup: Setup,
+    request: String,
+    format: OutputFormat,
+    review: Option<Review>,
+) -> Result<ExitCode> {
+    let mut printer = Printer::new(&setup, format, review);
     let mut signals = Signals::catch()?;
     let started = tokio::select! {
         started = Controller::start(setup) => started,
@@ -38,27 +44,37 @@ pub(crate) async fn run(setup: Setup, request: String, format: OutputFormat) -> 
                 continue;
             }
         };
+        let Some(update) = update.filter(|update| !matches!(update, Update::Closed)) else { break };
+        if let Update::TurnEnded(ended) = &update {
+            report = Some(ended.clone());
+        }
         match update {
-            Some(Update::TurnEnded(ended)) => {
-                written = written.and_then(|()| printer.finish(&ended));
-                report = Some(ended);
+            Update::TurnEnded(_) | Update::Diff(_) | Update::Responded(_) | Update::Failed(_) => {
+                let next = printer.review.as_mut().map_or(Command::Close, |review| review.next(update));
+                if let Some(report) = report.as_ref().filter(|_| matches!(next, Command::Close)) {
+                    written = written.and_then(|()| printer.finish(report));
+                }
+                controller.send(next);
             }
-            Some(Update::Closed) | None => break,
-            Some(update) => written = written.and_then(|()| printer.show(update)),
+            update => written = written.and_then(|()| printer.show(update)),
         }
         if updates.is_empty() {
             written = written.and_then(|()| printer.flush());
         }
-        if report.is_some() || written.is_err() {
+        if written.is_err() {
             controller.send(Command::Close);
         }
+    }
+    if let Some(report) = &report {
+        // A signal may have closed the session before the review was done.
+        written = written.and_then(|()| printer.finish(report));
     }
     if let Some(status) = signalled {
         return Ok(status.into());
     }
     written.and_then(|()| printer.flush()).map_err(output_failed)?;
     report.ok_or(Error::new("the session ended before it answered"))?.answer()?;
-    Ok(ExitCode::SUCCESS)
+    printer.review.and_then(|review| review.failure).map_or(Ok(ExitCode::SUCCESS), Err)
 }
 
 struct Printer {
@@ -70,14 +86,26 @@ struct Printer {
     wrote_text: bool,
     session_id: Option<String>,
     model: Option<String>,
+    review: Option<Review>,
+    finished: bool,
 }
 
 impl Printer {
-    fn new(setup: &Setup, format: OutputFormat) -> Self {
+    fn new(setup: &Setup, format: OutputFormat, review: Option<Review>) -> Self {
         let interactive = format == OutputFormat::Text && io::stdout().is_terminal();
         let console = if interactive { Console::transcript(setup) } else { Console::progress(setup) };
         let stdout = BufWriter::new(io::stdout());
-        Self { format, console, interactive, stdout, wrote_text: false, session_id: None, model: None }
+        Self {
+            format,
+            console,
+            interactive,
+            stdout,
+            wrote_text: false,
+            session_id: None,
+            model: None,
+            review,
+            finished: false,
+        }
     }
 
     fn show(&mut self, update: Update) -> io::Result<()> {
@@ -109,15 +137,25 @@ impl Printer {
     }
 
     fn finish(&mut self, report: &TurnReport) -> io::Result<()> {
+        if std::mem::replace(&mut self.finished, true) {
+            return Ok(());
+        }
         match self.format {
             OutputFormat::Text => {
                 let shown = self.console.totals(report.spend, report.session_spend);
                 self.check(shown)?;
+                if let Some(patch) = self.review.as_ref().map(Review::patch).filter(|patch| !patch.is_empty())
+                {
+                    self.flush()?;
+                    write!(self.stdout, "\n{}", printable(&patch))?;
+                }
             }
             OutputFormat::Json => self.json(&self.summary(report, json!({})))?,
             OutputFormat::StreamJson => self.json(&self.summary(report, json!({"type": "result"})))?,
         }
-        self.flush()
+        self.flush()?;
+        self.review.iter().for_each(|review| review.conclude(self.session_id.as_deref()));
+        Ok(())
     }
 
     fn summary(&self, report: &TurnReport, mut summary: Value) -> Value {
@@ -134,6 +172,7 @@ impl Printer {
         if let Some(cost) = cost {
             summary["cost"] = cost.into();
         }
+        self.review.iter().for_each(|review| review.add_to(&mut summary));
         if let Err(error) = report.answer() {
             summary["error"] = error.message.into();
         }

@@ -60,7 +60,12 @@ pub(crate) fn gather_over(
     let options = Options {
         continue_latest: args.continue_latest,
         permission_mode: args.permission_mode.or(saved_mode).unwrap_or(usual_mode),
-        sandbox: args.sandbox.or(sandbox_variable(&host)?).or(config.permissions.sandbox).unwrap_or_default(),
+        sandbox: args
+            .sandbox
+            .clone()
+            .or(sandbox_variable(&host)?)
+            .or(config.permissions.sandbox.clone())
+            .unwrap_or_default(),
         allow_network: args.allow_network,
         allow_write,
         pass_env: args.pass_env.clone(),

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use strands_core::{Agent, AgentBuilder, Sandbox, Tool};
+use strands_core::{Agent, AgentBuilder, Tool};
 use strands_tools::{CodeOptions, SearchEngine};
 
 use crate::answer::InsistOnAnswer;
@@ -46,7 +46,7 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
     let model_name = role.model.as_deref().unwrap_or(&services.model_name);
     let layers = services.setup.parts.tool_sandbox.iter();
     let mut agent = Agent::builder(services.agent_model(model_name, role.allows("web_search"))?)
-        .sandbox(layers.fold(services.sandbox.clone() as Arc<dyn Sandbox>, |inner, wrap| wrap(inner)))
+        .sandbox(layers.fold(services.sandbox.shared(), |inner, wrap| wrap(inner)))
         .executor(config.tool_executor)
         .hook(Masking(services.secrets.clone()))
         .hook(InsistOnAnswer);
@@ -85,7 +85,12 @@ fn add_builtin_tools(agent: &mut AgentBuilder, services: &Services, model_name: 
     let tools = &services.setup.profile.builtin_tools;
     let mut add = |tool: Arc<dyn Tool>| agent.tools.push(tool);
     if let Some(shell) = &tools.shell.0 {
-        add(Arc::new(strands_tools::shell(shell.description.clone(), services.sandbox.confinement())));
+        let mut description = shell.description.clone();
+        if let Some(place) = services.sandbox.description() {
+            let usual = description.as_deref().unwrap_or(strands_tools::SHELL_DESCRIPTION);
+            description = Some(format!("{usual} {place}"));
+        }
+        add(Arc::new(strands_tools::shell(description, services.sandbox.confinement())));
     }
     if let Some(read) = &tools.read.0 {
         add(Arc::new(strands_tools::read(read.media.unwrap_or(services.capabilities(model_name)?.media))));
@@ -110,7 +115,10 @@ fn add_builtin_tools(agent: &mut AgentBuilder, services: &Services, model_name: 
             Error::new(cause).hint("set it, or add --set builtinTools.web_search=false")
         })?));
     }
-    if let Some(code) = &tools.programmatic_tool_caller.0 {
+    // Its worker is a process of the host's.
+    if let Some(code) =
+        tools.programmatic_tool_caller.0.as_ref().filter(|_| services.sandbox.staging().is_none())
+    {
         add(Arc::new(strands_tools::programmatic_tool_caller(CodeOptions {
             allowed_tools: code.allowed_tools.clone(),
             timeout: code.timeout,

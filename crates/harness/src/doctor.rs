@@ -1,16 +1,15 @@
 //! Checks everything that a session needs, without starting one or calling a model.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use strands_core::Event;
 use strands_models::ModelSettings;
-use strands_sandbox::{Enforcement, HostSandbox};
+use strands_sandbox::Enforcement;
 use tokio::sync::mpsc;
 
 use crate::config::Config;
 use crate::link::Link;
 use crate::permissions::Gate;
+use crate::sandbox::Place;
 use crate::secrets::Secrets;
 use crate::wizard::{Reach, detect, detectable};
 use crate::{Error, Result, SandboxMode, Setup, Update, mcp, services};
@@ -126,12 +125,18 @@ async fn providers(setup: &Setup, model: Option<&str>) -> Vec<Check> {
 }
 
 async fn safety(setup: &Setup) -> Vec<Check> {
-    let sandbox = match HostSandbox::new(services::sandbox_policy(setup)) {
-        Ok(sandbox) => Arc::new(sandbox),
-        Err(error) => return vec![Check::of("sandbox", Err(Error::new(error)))],
+    let (sender, mut updates) = mpsc::unbounded_channel();
+    let link = Link::new(sender, Secrets::new(setup));
+    let sandbox = match Place::start(setup, None, &link, None, false).await {
+        Ok(sandbox) => sandbox,
+        Err(error) => return vec![Check::of("sandbox", Err(error))],
     };
     let mode = setup.sandbox_mode();
-    let confinement = match sandbox.enforcement().await {
+    let enforcement = if mode.is_on_host() { sandbox.host.enforcement().await } else { Enforcement::None };
+    let confinement = match enforcement {
+        _ if !mode.is_on_host() => {
+            Check::new(Health::Good, "sandbox", format!("{mode}, in {}", sandbox.workspace().display()))
+        }
         _ if mode == SandboxMode::Off => {
             Check::new(Health::Warning, "sandbox", "off, so commands have all of your rights")
         }
@@ -147,8 +152,7 @@ async fn safety(setup: &Setup) -> Vec<Check> {
         )
         .hint("on Linux, use a kernel with Landlock"),
     };
-    let (sender, mut updates) = mpsc::unbounded_channel();
-    let gate = Gate::new(setup, sandbox, &Link::new(sender, Secrets::new(setup)), None);
+    let gate = Gate::new(setup, sandbox, &link, None);
     let (rules, policies) = (&setup.config.permissions, setup.profile.interventions.len());
     let counts = format!(
         "allow rules: {}; deny rules: {}; interventions: {policies}",

@@ -20,6 +20,7 @@ pub mod memory;
 pub mod permissions;
 pub mod plugins;
 mod prompt;
+mod sandbox;
 pub mod script_hooks;
 pub mod secrets;
 pub mod self_config;
@@ -33,8 +34,8 @@ pub mod wizard;
 
 pub use controller::{Command, Controller, Fork, SessionInfo, TurnReport, Update, Updates};
 pub use error::{Error, Result};
+pub use sandbox::{SandboxMode, SavedChanges};
 pub use services::list_models;
 pub use setup::{Host, Options, Parts, Regather, SandboxLayer, Setup};
 use strands_context::markup;
 pub use strands_models::{Effort, PROVIDERS};
-pub use strands_sandbox::Mode as SandboxMode;

@@ -16,8 +16,8 @@ use strands_core::hook::{
 use strands_core::sandbox::{Command, Exit};
 use strands_core::text::clip;
 use strands_core::{
-    Access, AgentBuilder, Block, Event, Hook, ResultBlock, Run, Sandbox, StopReason, ToolContext, ToolStatus,
-    ToolUse, async_trait, lock,
+    Access, AgentBuilder, Block, Event, Hook, ResultBlock, Run, StopReason, ToolContext, ToolStatus, ToolUse,
+    async_trait, lock,
 };
 use strands_sandbox::Feed;
 use strands_tools::Capture;
@@ -49,6 +49,11 @@ impl HookConfig {
     /// Whether a script may run after a write, as a formatter does.
     pub(crate) fn follows_writes(&self) -> bool {
         !self.after_tool.is_empty() || self.ends_turns()
+    }
+
+    /// Whether any script runs on the host, whichever sandbox is chosen.
+    pub(crate) fn leaves_sandbox(&self) -> bool {
+        self.before_tool.iter().chain(&self.after_tool).chain(&self.turn_end).any(|it| it.outside_sandbox)
     }
 
     /// Whether a script runs at the end of each turn, even one that called no tool.

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use strands_core::Model;
 use strands_http::Client;
 use strands_models::{Capabilities, Effort, ModelSettings, Providers};
-use strands_sandbox::{HostSandbox, Policy};
 
 use crate::agents::Member;
 use crate::checkpoints::Tracker;
 use crate::config::SearchChoice;
 use crate::context::Stash;
 use crate::link::Link;
-use crate::memory::{self, Memory};
-use crate::permissions::{self, Gate};
-use crate::secrets::{self, Secrets};
+use crate::memory::Memory;
+use crate::permissions::Gate;
+use crate::sandbox::Place;
+use crate::secrets::Secrets;
 use crate::self_config::SelfConfig;
 use crate::session::Session;
 use crate::skills::Skills;
@@ -40,7 +40,7 @@ pub(crate) struct Services {
     /// Where offloaded content is kept.
     pub(crate) stash: Arc<Stash>,
     pub(crate) skills: Arc<Skills>,
-    pub(crate) sandbox: Arc<HostSandbox>,
+    pub(crate) sandbox: Place,
     pub(crate) gate: Gate,
     pub(crate) subagents: Definitions,
     pub(crate) mcp: mcp::Servers,
@@ -96,14 +96,11 @@ impl Services {
         };
         let memory = Memory::start(&setup, &link, previous.and_then(|previous| previous.memory.as_ref()));
 
-        let policy = sandbox_policy(&setup);
-        let sandbox = match previous.filter(|previous| sandbox_policy(&previous.setup) == policy) {
-            Some(previous) => previous.sandbox.clone(),
-            None => Arc::new(HostSandbox::new(policy).map_err(|error| {
-                Error::new(format!("cannot set up the sandbox: {error}"))
-                    .hint("check --dir and --allow-write")
-            })?),
-        };
+        let sandbox = Place::start(&setup, session.as_ref(), &link, previous, same_session.is_some()).await?;
+        if !setup.options.sandbox.is_on_host() {
+            // An editor's buffers are the host's files.
+            setup.parts.tool_sandbox = None;
+        }
 
         let gate = Gate::new(&setup, sandbox.clone(), &link, previous.map(|previous| &previous.gate))?;
         let skills = Skills::load(&setup, &http, &link, previous.map(|previous| &previous.skills)).await;
@@ -238,24 +235,4 @@ pub(crate) fn refuse_code(setup: &Setup) -> Result<()> {
         ))),
         None => Ok(()),
     }
-}
-
-pub(crate) fn sandbox_policy(setup: &Setup) -> Policy {
-    let Setup { host, options, .. } = setup;
-    let mut policy = Policy::new(setup.sandbox_mode(), &host.workspace);
-    policy.home = Some(options.real_home.as_ref().unwrap_or(&host.home).clone());
-    policy.temp_dir.clone_from(&host.temp_dir);
-    policy.env = secrets::command_env(setup);
-    policy.allow_network = options.allow_network;
-    policy.allow_write.clone_from(&options.allow_write);
-    policy.protected = setup
-        .session_dir()
-        .into_iter()
-        .chain(setup.memory_dir().filter(|dir| memory::is_private(dir)))
-        .collect();
-    policy.protected.extend(setup.mcp_files());
-    policy.protected.extend(permissions::policy_file(setup));
-    policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
-    policy.hidden.extend(options.real_home.iter().map(|home| home.join(".strands")));
-    policy
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::{env, fmt};
 
 use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, Sandbox, Tool};
-use strands_sandbox::Mode as SandboxMode;
 
 use crate::config::{Config, Profile};
 use crate::context::ContextOverrides;
 use crate::permissions::PermissionMode;
+use crate::sandbox::SandboxMode;
 use crate::secrets::Secrets;
 use crate::{Error, Result};
 
@@ -33,7 +33,7 @@ pub struct Parts {
     pub model: Option<Arc<dyn Model>>,
     /// Values to mask besides those in the environment. More can be added while the session runs.
     pub secrets: Secrets,
-    /// Stands between the tools and the sandbox, as an editor's buffers do.
+    /// Stands between the tools and the sandbox, as an editor's buffers do. Only on the host.
     pub tool_sandbox: Option<SandboxLayer>,
     /// More tools for every agent. One with the name of a built-in tool replaces it.
     pub tools: Vec<Arc<dyn Tool>>,
@@ -131,12 +131,17 @@ impl Setup {
         Some(self.data_dir(memory.dir.as_deref(), ".agent/memory"))
     }
 
-    /// The sandbox mode in force: plan mode is read-only whatever was chosen.
+    /// The sandbox mode in force: on the host, plan mode is read-only whatever was chosen.
     pub fn sandbox_mode(&self) -> SandboxMode {
-        match self.options.permission_mode {
-            PermissionMode::Plan => SandboxMode::ReadOnly,
-            _ => self.options.sandbox,
+        match &self.options.sandbox {
+            mode if mode.is_on_host() && self.is_read_only() => SandboxMode::ReadOnly,
+            mode => mode.clone(),
         }
+    }
+
+    /// Whether the workspace is to be left as it is.
+    pub fn is_read_only(&self) -> bool {
+        self.options.permission_mode == PermissionMode::Plan || self.options.sandbox == SandboxMode::ReadOnly
     }
 
     /// This run with another configuration.

@@ -4,10 +4,10 @@
 //! that is swapped in after the judgement makes the operation fail instead of leading it elsewhere.
 
 use std::ffi::OsStr;
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, MetadataExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, XattrFlags};
@@ -28,7 +28,7 @@ pub(crate) fn write(
     let (dir, name) = open_parent(path, true)?;
     let read_only = || io::Error::new(ErrorKind::PermissionDenied, "the file is read-only");
     let (old, metadata) = match open_regular(&dir, name, OFlags::WRONLY) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return replace(&dir, name, content, None),
+        Err(error) if error.kind() == ErrorKind::NotFound => return create(&dir, name, content, 0o666),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(read_only()),
         opened => opened?,
     };
@@ -38,7 +38,7 @@ pub(crate) fn write(
     }
     check(&metadata)?;
     if metadata.nlink() == 1 {
-        match replace(&dir, name, content, Some((&old, &metadata))) {
+        match replace(&dir, name, content, 0o600, Some((&old, &metadata, metadata.mode()))) {
             // The directory is not ours to change, the owner is not ours to give, or the file is a mount.
             Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {}
             result => return result,
@@ -86,18 +86,40 @@ fn open_regular(dir: &OwnedFd, name: &OsStr, access: OFlags) -> io::Result<(File
     Ok((file, metadata))
 }
 
-/// Writes a new file and renames it into place.
-fn replace(dir: &OwnedFd, name: &OsStr, content: &[u8], old: Option<(&File, &Metadata)>) -> io::Result<()> {
+/// As [`write`], for a file that is to have this mode. A new one has what the umask leaves of it.
+#[cfg(feature = "shell")]
+pub(crate) fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let (dir, name) = open_parent(path, true)?;
+    match open_regular(&dir, name, OFlags::RDONLY) {
+        Err(error) if error.kind() == ErrorKind::NotFound => create(&dir, name, content, mode & 0o777),
+        Err(error) => Err(error),
+        Ok((_, old)) if old.mode() & 0o7777 == mode && mode & 0o200 != 0 => write(path, content, |_| Ok(())),
+        Ok((file, old)) => replace(&dir, name, content, 0o600, Some((&file, &old, mode & 0o777))),
+    }
+}
+
+fn create(dir: &OwnedFd, name: &OsStr, content: &[u8], mode: u32) -> io::Result<()> {
+    replace(dir, name, content, mode, None)
+}
+
+/// Writes a new file and renames it into place. `old` is the file that it takes after, and its final mode.
+fn replace(
+    dir: &OwnedFd,
+    name: &OsStr,
+    content: &[u8],
+    mode: u32,
+    old: Option<(&File, &Metadata, u32)>,
+) -> io::Result<()> {
     let temporary = format!(".strands-{:016x}.tmp", fastrand::u64(..));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let mode = Mode::from_raw_mode(mode as _);
     let mut file = File::from(rustix::fs::openat(dir, &temporary, flags, mode)?);
     let result = file.write_all(content).and_then(|()| {
-        if let Some((old, metadata)) = old {
+        if let Some((old, metadata, mode)) = old {
             // The owner comes first: changing it clears the set-id bits.
             fchown(&file, Some(metadata.uid()), Some(metadata.gid()))?;
             copy_attributes(old, &file);
-            file.set_permissions(metadata.permissions())?;
+            file.set_permissions(Permissions::from_mode(mode))?;
             file.sync_data()?;
         }
         Ok(rustix::fs::renameat(dir, &temporary, dir, name)?)

@@ -35,14 +35,7 @@ struct Scope {
 impl HostSandbox {
     /// Checks the policy. No process starts yet.
     pub fn new(mut policy: Policy) -> io::Result<Self> {
-        let existing = |path: &Path, role| {
-            path.canonicalize()
-                .map_err(|error| explain(&format!("cannot use `{}` as {role}", path.display()), &error))
-        };
-        policy.workspace = existing(&policy.workspace, "the workspace")?;
-        for path in &mut policy.allow_write {
-            *path = existing(&policy.workspace.join(&path), "a writable directory")?;
-        }
+        policy.resolve_directories()?;
         let scope = Arc::new(Scope {
             policy,
             rules: Mutex::default(),
@@ -225,6 +218,6 @@ impl Scope {
     }
 }
 
-fn explain(what: &str, cause: &io::Error) -> io::Error {
+pub(crate) fn explain(what: &str, cause: &io::Error) -> io::Error {
     io::Error::new(cause.kind(), format!("{what}: {cause}"))
 }

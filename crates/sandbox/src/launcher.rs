@@ -116,15 +116,7 @@ impl Launcher {
     }
 
     fn spawn(&self, script: &str, feed: Option<Feed>) -> io::Result<Job<'_>> {
-        let invalid = |message: String| Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-        if script.len() > MAX_SCRIPT {
-            return invalid(format!(
-                "the command is over {MAX_SCRIPT} bytes; write it to a file and run that"
-            ));
-        }
-        if script.contains('\0') {
-            return invalid("the command contains a NUL byte".into());
-        }
+        check_script(script.as_bytes())?;
         let feed = feed.map(Feed::open).transpose()?;
         let (stdout, stderr, status) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let number = self.next_job.fetch_add(1, Ordering::Relaxed);
@@ -148,6 +140,18 @@ impl Launcher {
             finished: false,
         })
     }
+}
+
+/// Refuses what cannot be one argument of a shell.
+pub(crate) fn check_script(script: &[u8]) -> io::Result<()> {
+    let invalid = |message: String| Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    if script.len() > MAX_SCRIPT {
+        return invalid(format!("the command is over {MAX_SCRIPT} bytes; write it to a file and run that"));
+    }
+    if script.contains(&0) {
+        return invalid("the command contains a NUL byte".into());
+    }
+    Ok(())
 }
 
 impl Feed {

@@ -1,6 +1,7 @@
-//! Runs commands and file operations on the host, confined by the operating system.
+//! Places where an agent's commands and file operations act: the host ([`HostSandbox`]), a container or
+//! another machine ([`RemoteSandbox`]), or Strands Shell (`ShellSandbox`, with the feature `shell`).
 //!
-//! A [`Policy`] is worked out into rules once. File operations obey them in this process. Commands start
+//! On the host, a [`Policy`] is worked out into rules once. File operations obey them in this process. Commands start
 //! from a launcher, a small fork of this process that confines itself once and ends them all when this
 //! process goes. `docs/security.md` says what each [`Enforcement`] guarantees.
 
@@ -13,12 +14,18 @@ mod links;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
 mod policy;
+mod remote;
 mod rules;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+#[cfg(feature = "shell")]
+mod shell;
 mod spawner;
 mod temp;
 
 pub use host::HostSandbox;
 pub use launcher::Feed;
 pub use policy::{Enforcement, Mode, Policy, UnknownMode};
+pub use remote::{Remote, RemoteSandbox};
+#[cfg(feature = "shell")]
+pub use shell::{ApplyError, Changes, Difference, Entry, ShellSandbox, Update};

@@ -1,11 +1,13 @@
 //! What the user asks of the sandbox, and how much of it the kernel can give.
 
 use std::ffi::OsString;
-use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
+
+use crate::host::explain;
 
 /// What commands and file operations may touch. Relative paths start at the workspace.
 #[derive(Clone, PartialEq)]
@@ -46,6 +48,19 @@ impl Policy {
         }
     }
 
+    /// Makes the writable directories absolute, with no link on the way. They must exist.
+    pub(crate) fn resolve_directories(&mut self) -> io::Result<()> {
+        let existing = |path: &Path, role| {
+            path.canonicalize()
+                .map_err(|error| explain(&format!("cannot use `{}` as {role}", path.display()), &error))
+        };
+        self.workspace = existing(&self.workspace, "the workspace")?;
+        for path in &mut self.allow_write {
+            *path = existing(&self.workspace.join(&path), "a writable directory")?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn var(&self, name: &str) -> Option<&OsString> {
         self.env.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
@@ -61,7 +76,7 @@ impl fmt::Debug for Policy {
     }
 }
 
-/// The value of `--sandbox`.
+/// What may be written.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {

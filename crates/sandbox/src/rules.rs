@@ -49,7 +49,7 @@ const VARIABLES_HIDDEN: &[&str] = &[
 
 const SYSTEM_HIDDEN: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets"];
 
-const HOME_READABLE: &[&str] = &[".strands/skills", ".strands/cli/skills"];
+pub(crate) const HOME_READABLE: &[&str] = &[".strands/skills", ".strands/cli/skills"];
 
 /// What may be done at a path. Of two claims on the same path, the earlier variant wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,7 +144,7 @@ impl Rules {
     }
 
     /// Whether a directory or link that came or went at `path` could stand in for something protected.
-    #[cfg(target_os = "linux")]
+    #[cfg(any(target_os = "linux", feature = "shell"))]
     pub(crate) fn is_pinned(&self, path: &Path) -> bool {
         let folded = fold(path);
         self.inside_git(path).is_some() || self.layers.iter().any(|layer| contains(&folded, &layer.folded))

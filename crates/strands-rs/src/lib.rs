@@ -85,6 +85,9 @@ pub use strands_core::{
 pub use strands_macros::{ai_function, tool};
 #[cfg(feature = "providers")]
 pub use strands_models::Effort;
+/// The host's sandbox, those for Docker and SSH, and with `shell-sandbox` the one that starts no process.
+#[cfg(feature = "sandbox")]
+pub use strands_sandbox as sandbox;
 #[cfg(feature = "storage")]
 pub use strands_storage::{LocalFileStorage, MemoryStorage};
 pub use stream::AgentStream;

@@ -16,5 +16,5 @@ pub use capture::Capture;
 pub use change::{edit, write};
 pub use code::{CodeOptions, programmatic_tool_caller, run_code_worker_if_asked};
 pub use read::{load_media, read};
-pub use shell::{OUTSIDE_SANDBOX, shell};
+pub use shell::{OUTSIDE_SANDBOX, SHELL_DESCRIPTION, shell};
 pub use web::{SearchEngine, web_fetch, web_search};

@@ -16,7 +16,8 @@ use crate::capture::{Capture, Live};
 /// input, so the gate must have a person's consent first.
 pub const OUTSIDE_SANDBOX: &str = "outside_sandbox";
 
-const DESCRIPTION: &str =
+/// What the tool says of itself, unless it is given another text.
+pub const SHELL_DESCRIPTION: &str =
     "Run a command in a fresh shell in the workspace. No stdin; cd and variables do not carry over.";
 const DEFAULT_SECONDS: f64 = 120.0;
 const MAX_SECONDS: f64 = 86_400.0;
@@ -48,7 +49,7 @@ const REFUSALS: &[&str] = &[
 /// model is offered [`OUTSIDE_SANDBOX`], and is told the limits when a command seems to have met one.
 pub fn shell(description: Option<String>, confinement: Option<String>) -> impl Tool + 'static {
     let confined = confinement.is_some();
-    let mut tool = Shell { confinement }.named("shell", description.unwrap_or_else(|| DESCRIPTION.into()));
+    let mut tool = Shell { confinement }.named("shell", description.unwrap_or_else(|| SHELL_DESCRIPTION.into()));
     if !confined && let Some(properties) = tool.spec.input_schema["properties"].as_object_mut() {
         properties.shift_remove(OUTSIDE_SANDBOX);
     }

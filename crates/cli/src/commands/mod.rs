@@ -1,5 +1,6 @@
 //! The subcommands. Each takes the agent's flags too.
 
+mod apply;
 mod completions;
 mod doctor;
 mod man;
@@ -14,6 +15,8 @@ use strands_harness::{Result, Setup};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Write, show or discard the changes that wait in a session of --sandbox shell
+    Apply(apply::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Check the configuration, credentials, sandbox and MCP servers
@@ -45,6 +48,7 @@ pub(crate) fn run_unconfigured(command: &Command) -> Option<Result<()>> {
 
 pub(crate) async fn run(command: Command, setup: Setup) -> Result<()> {
     match command {
+        Command::Apply(args) => apply::run(args, &setup).await,
         Command::Completions(_) | Command::Man => run_unconfigured(&command).unwrap_or(Ok(())),
         Command::Doctor => doctor::run(&setup).await,
         Command::Mcp(action) => mcp::run(action, &setup).await,

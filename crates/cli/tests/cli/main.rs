@@ -24,6 +24,8 @@ mod print;
 mod providers;
 mod rewind;
 mod sandbox;
+mod sandbox_remote;
+mod sandbox_shell;
 mod secrets;
 mod self_config;
 mod sessions;

@@ -24,7 +24,7 @@ impl Buffers {
     /// `None` if the front end has no editor.
     pub(crate) fn of(services: &Services) -> Option<Self> {
         let layer = services.setup.parts.tool_sandbox.as_ref()?;
-        let disk: Arc<dyn Sandbox> = services.sandbox.clone();
+        let disk = services.sandbox.shared();
         Some(Self { editor: layer(disk.clone()), disk })
     }
 

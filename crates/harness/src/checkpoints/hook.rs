@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use strands_core::hook::{
     AfterInvocation, AfterModelCall, AfterToolCall, BeforeModelCall, BeforeToolCall, HookResult, Scope,
 };
-use strands_core::{Access, AgentBuilder, Block, Hook, Sandbox, StopReason, ToolContext, async_trait, lock};
+use strands_core::{Access, AgentBuilder, Block, Hook, StopReason, ToolContext, async_trait, lock};
 
 use super::tracker::Busy;
 use super::{Buffers, Tracker};
@@ -49,8 +49,16 @@ impl Hook for Checkpointing {
     async fn before_tool_call(&self, cx: &ToolContext, event: &mut BeforeToolCall) -> HookResult {
         let setup = &self.services.setup;
         let read_only = setup.sandbox_mode() == SandboxMode::ReadOnly && setup.options.allow_write.is_empty();
-        let file = match event.tool.access(&event.call.input) {
+        let is_elsewhere = !setup.options.sandbox.is_on_host();
+        let access = event.tool.access(&event.call.input);
+        let is_sandboxed = matches!(access, Access::Command { .. } | Access::WriteFile(_));
+        if is_sandboxed && self.services.sandbox.remote().is_some() {
+            self.tracker.note_outside(setup.options.sandbox.to_string());
+        }
+        let file = match access {
             Access::Internal | Access::ReadFile(_) | Access::Web { .. } => return Ok(()),
+            _ if is_sandboxed && is_elsewhere && !setup.config.hooks.leaves_sandbox() => return Ok(()),
+            _ if is_elsewhere => None,
             Access::Command { unconfined: false, .. } if read_only => return Ok(()),
             Access::WriteFile(path) => self.services.sandbox.resolve(&path).ok(),
             Access::Command { .. } | Access::External => None,
@@ -90,7 +98,8 @@ impl Hook for Checkpointing {
                 && !reply.content.iter().any(|block| matches!(block, Block::ToolUse(_)))
         });
         let setup = &self.services.setup;
-        let busy = match (answered, setup.config.hooks.ends_turns()) {
+        let reaches_host = setup.options.sandbox.is_on_host() || setup.config.hooks.leaves_sandbox();
+        let busy = match (answered, setup.config.hooks.ends_turns() && reaches_host) {
             (true, true) => Some(self.tracker.before_write(setup, None).await),
             _ => answered.then(|| self.tracker.busy()),
         };

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use strands_core::text::error_chain;
 use strands_storage::checkpoint::{self, CheckpointId, Checkpoints};
 pub use timeline::{FileDiff, Rewound, Target, Timeline, TurnSummary};
+pub(crate) use timeline::{MAX_DIFF_BYTES, patch};
 pub(crate) use tracker::Tracker;
 
 use crate::{Error, Setup};
@@ -30,7 +31,7 @@ enum Note {
     Saved(CheckpointId),
     /// It may have changed files, and no snapshot could be taken.
     Unsaved,
-    /// A file tool wrote this path, which is not in the workspace.
+    /// A tool wrote this path, or on this remote, which is not in the workspace.
     Outside(String),
 }
 
@@ -44,7 +45,7 @@ fn store(setup: &Setup) -> Result<Checkpoints, checkpoint::Error> {
 }
 
 /// The first few of `items`, and how many more there are.
-fn some_of(items: &[String]) -> String {
+pub(crate) fn some_of(items: &[String]) -> String {
     let named = items[..items.len().min(MAX_NAMED)].join(", ");
     match items.len().saturating_sub(MAX_NAMED) {
         0 => named,

@@ -12,13 +12,14 @@ use strands_core::AgentError;
 use strands_storage::checkpoint::{self, CheckpointId, Checkpoints, Comparison, Overwrite, Version};
 
 use super::{NOTE_PREFIX, Note, describe, some_of};
+use crate::sandbox::paths_staged_in;
 use crate::secrets::Secrets;
 use crate::session::{History, Point, Session, Turn};
 use crate::{Error, Result, Setup};
 
 const HALF_DONE: &str = "the rewind is half done; --undo takes it back";
 const LIST_FLAG: &str = "--list shows the turns";
-const MAX_DIFF_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_DIFF_BYTES: u64 = 1 << 20;
 /// After this long on one file, the diff stays correct but stops being minimal.
 const DIFF_PATIENCE: Duration = Duration::from_millis(200);
 
@@ -88,6 +89,8 @@ struct Saved {
     /// Those that have no checkpoint although they may have changed files.
     missing: Vec<String>,
     outside: Vec<String>,
+    /// What they changed in the shell sandbox, which goes back with the journal.
+    staged: BTreeSet<PathBuf>,
 }
 
 /// Where a rewind goes, the first turn that it takes back, and the checkpoints on the way.
@@ -96,15 +99,7 @@ type Destination = (Point, Option<(usize, String)>, Saved);
 impl Timeline {
     /// The timeline of the session that `setup` names, or else of the workspace's latest one.
     pub fn open(setup: &Setup) -> Result<Self> {
-        let mut setup = setup.clone();
-        let named = setup.profile.session.0.as_ref().ok_or_else(sessions_are_off)?.id.is_some();
-        setup.options.continue_latest |= !named;
-        let session = Session::open(&setup, Arc::new(Secrets::new(&setup)))?.ok_or_else(sessions_are_off)?;
-        if !session.is_saved() {
-            let message = format!("there is no saved session `{}` here", session.id());
-            return Err(Error::new(message).hint("`strands sessions` lists them"));
-        }
-        Self::of(&setup, Some(session), None)
+        Self::of(setup, Session::open_saved(setup)?, None)
     }
 
     pub(crate) fn of(
@@ -141,6 +136,7 @@ impl Timeline {
             let saved = !notes(&turn).any(|note| matches!(note, Note::Unsaved));
             let files = lists.into_iter().collect::<Option<Vec<_>>>().filter(|_| saved).map(|lists| {
                 let mut files = lists.concat();
+                files.extend(paths_staged_in(&turn));
                 files.sort_unstable();
                 files.dedup();
                 files
@@ -157,7 +153,10 @@ impl Timeline {
         let first = turn.map_or(Ok(0), |number| index_of(number, &turns))?;
         let ids = self.saved(&turns, first)?.ids;
         let files = if ids.is_empty() { Vec::new() } else { self.store.compare(&ids, MAX_DIFF_BYTES)? };
-        Ok(files.into_iter().map(|file| FileDiff { patch: self.patch(&file), path: file.path }).collect())
+        Ok(files
+            .into_iter()
+            .map(|file| FileDiff { patch: patch(&file, &self.secrets), path: file.path })
+            .collect())
     }
 
     /// The files that a rewind may touch, relative to the workspace.
@@ -194,7 +193,9 @@ impl Timeline {
                 .hint("add --force to rewind the conversation and the files that have one"));
         }
 
-        let (files, left_out) = self.restore(point, &saved.ids, force, target != Target::Undo)?;
+        let (mut files, left_out) = self.restore(point, &saved.ids, force, target != Target::Undo)?;
+        let restored = files.iter().cloned().collect();
+        files.extend(saved.staged.difference(&restored).cloned());
         let missing = saved.missing.iter().map(|what| format!("the changes of {what} (no checkpoint)"));
         let outside = saved.outside.iter().map(|path| format!("`{path}` (outside the workspace)"));
         Ok(Rewound { turn, files, left_out: left_out.into_iter().chain(outside).chain(missing).collect() })
@@ -248,6 +249,7 @@ impl Timeline {
         let mut kept = self.changed(&ids)?.into_iter().map(|files| files.is_some());
         for (index, turn) in turns.iter().enumerate().skip(first) {
             saved.add(format!("turn {}", index + 1), notes(turn), &mut kept);
+            saved.staged.extend(paths_staged_in(turn));
         }
         Ok(saved)
     }
@@ -255,24 +257,6 @@ impl Timeline {
     fn changed(&self, ids: &[CheckpointId]) -> Result<Vec<Option<Vec<PathBuf>>>> {
         // Asking would create the store.
         Ok(if ids.is_empty() { Vec::new() } else { self.store.changed(ids)? })
-    }
-
-    fn patch(&self, Comparison { path, before, now }: &Comparison) -> String {
-        let side = |version: &Version, root: &str| match version {
-            Version::Absent => ("/dev/null".to_owned(), Some(String::new())),
-            Version::Unknown => (format!("{root}/{}", path.display()), None),
-            Version::Bytes(bytes) => {
-                let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-                (format!("{root}/{}", path.display()), text.map(|text| self.secrets.mask(text).into_owned()))
-            }
-        };
-        match (side(before, "a"), side(now, "b")) {
-            ((from, Some(old)), (to, Some(new))) => {
-                let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new);
-                format!("--- {from}\n+++ {to}\n{}", diff.unified_diff())
-            }
-            ((from, _), (to, _)) => format!("Files {from} and {to} differ\n"),
-        }
     }
 }
 
@@ -294,6 +278,25 @@ impl Saved {
             }
         }
         self.missing.extend((!whole).then_some(name));
+    }
+}
+
+/// A unified diff with secrets masked, or one line if a side is not text.
+pub(crate) fn patch(Comparison { path, before, now }: &Comparison, secrets: &Secrets) -> String {
+    let side = |version: &Version, root: &str| match version {
+        Version::Absent => ("/dev/null".to_owned(), Some(String::new())),
+        Version::Unknown => (format!("{root}/{}", path.display()), None),
+        Version::Bytes(bytes) => {
+            let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+            (format!("{root}/{}", path.display()), text.map(|text| secrets.mask(text).into_owned()))
+        }
+    };
+    match (side(before, "a"), side(now, "b")) {
+        ((from, Some(old)), (to, Some(new))) => {
+            let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new);
+            format!("--- {from}\n+++ {to}\n{}", diff.unified_diff())
+        }
+        ((from, _), (to, _)) => format!("Files {from} and {to} differ\n"),
     }
 }
 

@@ -56,7 +56,7 @@ impl Tracker {
     /// be none, the user is warned and the work goes on.
     pub(super) async fn before_write(&self, setup: &Setup, file: Option<PathBuf>) -> Busy {
         if let Some(outside) = file.as_ref().filter(|file| !file.starts_with(&setup.host.workspace)) {
-            self.note(&Note::Outside(outside.display().to_string()));
+            self.note_outside(outside.display().to_string());
             return self.busy();
         }
         let mut state = self.state.lock().await;
@@ -81,6 +81,20 @@ impl Tracker {
             (only, _) => *only = None,
         }
         busy
+    }
+
+    /// Makes a change between turns that a rewind of the last one takes back.
+    pub(crate) async fn within_checkpoint<T>(&self, setup: &Setup, change: impl Future<Output = T>) -> T {
+        let busy = self.before_write(setup, None).await;
+        let outcome = change.await;
+        drop(busy);
+        self.settle().await;
+        outcome
+    }
+
+    /// Lets a rewind say that it has not restored `place`.
+    pub(super) fn note_outside(&self, place: String) {
+        self.note(&Note::Outside(place));
     }
 
     pub(super) fn busy(&self) -> Busy {

@@ -69,7 +69,9 @@ pub(crate) async fn expand_mentions(text: &str, services: &Services, run: &Run) 
     for found in MENTION.captures_iter(text) {
         let word = found.iter().skip(1).flatten().next().map_or("", |word| word.as_str());
         let bare = word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '\'', '"']);
-        let existing = |word| Some((word, Excerpt::named(word, services))).filter(|(_, it)| it.path.exists());
+        let existing = |word| {
+            Some((word, Excerpt::named(word, services))).filter(|(_, it)| services.sandbox.has(&it.path))
+        };
         let Some((name, excerpt)) =
             [word, bare].into_iter().filter(|word| !word.is_empty()).find_map(existing)
         else {
@@ -114,7 +116,7 @@ impl Excerpt {
             let lines = (from.parse().ok()?, to.parse().ok()?);
             Some(Self { path: host.absolute(&host.workspace, path), lines: Some(lines) })
         };
-        ranged().filter(|_| !whole.path.exists()).unwrap_or(whole)
+        ranged().filter(|_| !services.sandbox.has(&whole.path)).unwrap_or(whole)
     }
 
     /// What the `read` tool gives, so the sandbox's hidden files and the limits of a page hold here too.
@@ -123,7 +125,10 @@ impl Excerpt {
             return Ok(vec![ResultBlock::Text(listing(self.path.clone()).await?)]);
         }
         let model = services.agent_model(&services.model_name, false)?;
-        let cx = Agent::builder(model).sandbox(services.sandbox.clone()).build().tool_context(SOURCE, run);
+        let cx = Agent::builder(model)
+            .sandbox(services.sandbox.for_naming(&self.path))
+            .build()
+            .tool_context(SOURCE, run);
         let (offset, limit) =
             self.lines.map(|(from, to)| (from, to.saturating_sub(from).saturating_add(1))).unzip();
         let input = json!({"path": self.path.to_string_lossy(), "offset": offset, "limit": limit});

@@ -66,7 +66,7 @@ fn names(word: &str, info: &SessionInfo) -> Vec<Completion> {
         arguments: arguments.into(),
         help: help.into(),
     };
-    let builtins = BUILTINS.iter().filter(|_| slash).filter_map(|spec| {
+    let builtins = BUILTINS.iter().filter(|spec| slash && spec.fits(&info.setup)).filter_map(|spec| {
         let rank = spec.names().filter_map(|name| rank(name, typed)).min()?;
         Some((rank, completion(format!("/{}", spec.name), spec.arguments, spec.help)))
     });

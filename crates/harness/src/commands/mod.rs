@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub use attach::{attachment, attachment_from_bytes};
 pub(crate) use attach::{expand_mentions, has_mentions};
 pub use complete::{Completion, complete};
-pub(crate) use query::View;
+pub(crate) use query::{View, unquoted};
 pub use report::ContextReport;
 pub(crate) use report::features;
 pub use shell::ShellEvent;

@@ -226,7 +226,7 @@ impl View {
 }
 
 /// A path as it is typed, completed or dropped into a terminal.
-fn unquoted(path: &str) -> &str {
+pub(crate) fn unquoted(path: &str) -> &str {
     let inside = |quote| path.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or(inside('\'')).unwrap_or(path)
 }

@@ -36,10 +36,14 @@ pub(super) fn help(info: &SessionInfo) -> String {
         let also = if aliases.is_empty() { String::new() } else { format!(" ({})", aliases.join(" ")) };
         [spec.signature(), format!("{}{also}", spec.help)]
     });
+    let own_command = match info.setup.options.sandbox.is_on_host() {
+        true => "Run a shell command yourself, outside the sandbox",
+        false => "Run a shell command yourself, in the sandbox",
+    };
     let others = [
         ["$<skill> [request]", "Use a skill; /<skill> works too"],
         ["/<server>:<prompt> [arguments]", "Use an MCP server's prompt"],
-        ["!<command>", "Run a shell command yourself, outside the sandbox"],
+        ["!<command>", own_command],
         ["@<path>", "In a prompt, attach a file, an image or a directory's listing"],
     ];
     let tools: Vec<_> = info.tools.iter().map(|tool| tool.name.as_str()).collect();

@@ -1,12 +1,13 @@
-//! `!command`: the user's own command. It passes no gate, is not confined, and stays out of the history.
+//! `!command`: the user's own command. It passes no gate and stays out of the history. On the host it is not
+//! confined; any other sandbox has no way out.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use strands_core::CancellationToken;
 use strands_core::sandbox::{Command, Exit};
-use strands_core::{CancellationToken, Sandbox};
 use strands_storage::create_private_dir;
 
 use crate::services::Services;

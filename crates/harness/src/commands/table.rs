@@ -2,7 +2,7 @@
 
 use strands_core::text::clip;
 
-use crate::Error;
+use crate::{Error, SandboxMode, Setup};
 
 /// A built-in command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub enum Builtin {
     Permissions,
     Rewind,
     Diff,
+    Apply,
+    Discard,
     Todos,
     Tasks,
     Fork,
@@ -63,7 +65,7 @@ const fn spec(
 
 /// In the order in which help lists them.
 #[rustfmt::skip]
-pub static BUILTINS: [Spec; 31] = {
+pub static BUILTINS: [Spec; 33] = {
     use Builtin::*;
     [
         spec(Help, &["help", "h", "?"], "", "Show the commands and the agent's tools"),
@@ -77,6 +79,8 @@ pub static BUILTINS: [Spec; 31] = {
         spec(Permissions, &["permissions"], "[mode|allow|revoke …]", "Show or change the mode and the saved rules"),
         spec(Rewind, &["rewind"], "[turn|last|undo] [--force]", "List the turns, or take back files and conversation"),
         spec(Diff, &["diff"], "[turn]", "Show what the agent has changed"),
+        spec(Apply, &["apply"], "[path] [--force]", "Write the changes that wait in the shell sandbox"),
+        spec(Discard, &["discard"], "[path]", "Forget the changes that wait in the shell sandbox"),
         spec(Todos, &["todos", "todo", "t"], "", "Show the todo list"),
         spec(Tasks, &["tasks"], "[cancel <id>|wait on|off]", "Show or cancel background tasks"),
         spec(Fork, &["fork"], "[request]", "Copy this conversation into an independent agent"),
@@ -118,6 +122,12 @@ impl Spec {
         BUILTINS.iter().find(|spec| spec.names().any(|own| own.eq_ignore_ascii_case(name)))
     }
 
+    /// Whether it has a use in the session that `setup` describes, and so is worth listing.
+    pub fn fits(&self, setup: &Setup) -> bool {
+        !matches!(self.builtin, Builtin::Apply | Builtin::Discard)
+            || setup.options.sandbox == SandboxMode::Shell
+    }
+
     /// The name, then the aliases.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
@@ -133,7 +143,7 @@ impl Spec {
         use Builtin::*;
         let starts = |word: &str| super::split_word(arguments).0.eq_ignore_ascii_case(word);
         match self.builtin {
-            Compact | Clear | Plan | Rewind | Diff | Cache | Eviction | Summarize => true,
+            Compact | Clear | Plan | Rewind | Diff | Apply | Discard | Cache | Eviction | Summarize => true,
             Model | Effort | Sessions | Session | Settings => !arguments.is_empty(),
             Permissions => starts("mode"),
             Tasks => starts("wait"),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use strands_core::{Change, Message, Run, lock};
+use strands_sandbox::Changes;
 
 use super::{Command, Controller, Live, Update, Updates};
 use crate::agents::Roster;
@@ -27,6 +28,7 @@ pub(crate) struct Seed {
     messages: Vec<Arc<Message>>,
     state: BTreeMap<String, Value>,
     stash: Arc<Stash>,
+    changes: Changes,
     pub(super) roster: Roster,
     pub(super) name: String,
 }
@@ -69,13 +71,17 @@ impl Live {
         state.remove(background::STATE_KEY);
         let member = &self.services.member;
         let (stash, roster) = (self.services.stash.clone(), member.roster().clone());
-        Seed { messages, state, stash, roster, name: fork_name(&member.name()) }
+        Seed { messages, state, stash, changes: self.changes(), roster, name: fork_name(&member.name()) }
     }
 
     /// Fills a new session.
-    pub(super) async fn plant(&mut self, Seed { messages, state, stash, name, .. }: Seed) -> Result<()> {
+    pub(super) async fn plant(
+        &mut self,
+        Seed { messages, state, stash, changes, name, .. }: Seed,
+    ) -> Result<()> {
         let failed = |error| Error::new(format!("cannot copy the conversation: {error}"));
         self.services.stash.copy_from(&stash).await.map_err(failed)?;
+        self.inherit_changes(changes).await?;
         state.into_iter().for_each(|(key, value)| self.agent.conversation().state().set(&key, value));
         if !messages.is_empty() {
             self.agent.commit(Change::Replace { start: 0, end: 0, messages }, &Run::default()).await?;

@@ -3,6 +3,7 @@
 //! One task owns the agent. While a turn runs, that task still takes commands: it acts at once on those that
 //! steer, cancel or approve, and queues the rest.
 
+mod changes;
 mod fork;
 mod inbox;
 mod meter;
@@ -109,7 +110,7 @@ impl Live {
             catalogued: false,
             interruptions: Vec::new(),
         };
-        let warnings = session.read_journal()?;
+        let warnings = session.read_journal().await?;
         if let Some(seed) = seed {
             session.plant(seed).await?;
         }
@@ -164,7 +165,7 @@ impl Live {
             Job::Reconfigure(setup) => return self.reconfigure(*setup).await.map(|()| None),
             Job::Rewind { target, force } => Update::Rewound(self.rewind(target, force).await?),
             Job::ListTurns => Update::Turns(self.on_timeline(Timeline::turns).await?),
-            Job::Diff { turn } => Update::Diff(self.on_timeline(move |timeline| timeline.diff(turn)).await?),
+            Job::Diff { turn } => Update::Diff(self.diff(turn).await?),
         }))
     }
 
@@ -203,6 +204,7 @@ impl Live {
         }
         self.reshape().await;
         self.enter_in_catalog().await;
+        self.mention_changes();
         self.may_continue = stop_reason == Some(StopReason::EndTurn);
         self.services.member.set_status(AgentStatus::Idle);
         TurnReport { outcome, spend, session_spend: self.spend }
@@ -233,6 +235,9 @@ impl Live {
             agent.replace_conversation(self.agent.replace_conversation(Default::default()));
             self.agent = agent;
             self.services.link.send(Update::ToolsChanged(self.info()));
+        }
+        if let Some(staging) = self.services.sandbox.staging() {
+            input.splice(..0, staging.begin_turn().await?);
         }
         input.extend(commands::expand_mentions(typed, &self.services, run).await);
         input.extend(self.services.self_config.take_report());
@@ -295,9 +300,10 @@ impl Live {
     }
 
     /// Takes the conversation from the journal, and says what could not be read.
-    fn read_journal(&mut self) -> Result<Vec<String>> {
+    async fn read_journal(&mut self) -> Result<Vec<String>> {
         let Some(session) = &self.services.session else { return Ok(Vec::new()) };
-        let history = session.load()?;
+        let mut history = session.load()?;
+        self.load_changes(&mut history).await?;
         self.tasks.restore(history.conversation.state());
         self.agent.replace_conversation(history.conversation);
         (self.spend, self.interruptions) = (history.spend, history.interruptions);

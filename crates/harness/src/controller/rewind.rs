@@ -1,7 +1,7 @@
 //! The controller's side of checkpoints.
 
 use super::Live;
-use crate::checkpoints::{Buffers, Rewound, Target, Timeline};
+use crate::checkpoints::{Buffers, FileDiff, Rewound, Target, Timeline};
 use crate::{Error, Result};
 
 impl Live {
@@ -15,7 +15,7 @@ impl Live {
         let rewound = self.on_timeline(move |timeline| timeline.rewind(target, force)).await;
         // A rewind that failed halfway is on record too.
         if rewound.as_ref().err().is_none_or(Timeline::is_half_done) {
-            let warnings = self.read_journal()?;
+            let warnings = self.read_journal().await?;
             self.show_transcript(warnings);
         }
         if let (Some(buffers), Ok(rewound)) = (&buffers, &rewound) {
@@ -26,6 +26,14 @@ impl Live {
             }
         }
         rewound
+    }
+
+    /// In the shell sandbox, without a turn: what waits to be applied.
+    pub(super) async fn diff(&self, turn: Option<usize>) -> Result<Vec<FileDiff>> {
+        match self.services.sandbox.staging().filter(|_| turn.is_none()) {
+            Some(staging) => staging.diff(self.services.secrets.clone()).await,
+            None => self.on_timeline(move |timeline| timeline.diff(turn)).await,
+        }
     }
 
     /// Runs `work` once every change so far is in a checkpoint.

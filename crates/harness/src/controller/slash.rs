@@ -78,12 +78,16 @@ impl Live {
                 self.announce();
                 Response::panel(describe_rewind(&rewound), Panel::Rewound(rewound))
             }
+            Apply | Discard => self.settle_changes(spec, arguments).await?,
             Diff => {
                 let turn =
                     (!arguments.is_empty()).then(|| arguments.parse()).transpose().map_err(|_| misuse())?;
-                let files = self.on_timeline(move |timeline| timeline.diff(turn)).await?;
+                let files = self.diff(turn).await?;
                 let patches: Vec<_> = files.iter().map(|file| file.patch.trim_end_matches('\n')).collect();
-                let text = if files.is_empty() {
+                let text = if files.is_empty() && turn.is_none() && self.services.sandbox.staging().is_some()
+                {
+                    "No changes wait to be applied.".into()
+                } else if files.is_empty() {
                     "The agent has changed no file.".into()
                 } else {
                     patches.join("\n")

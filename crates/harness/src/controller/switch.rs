@@ -71,7 +71,10 @@ impl Live {
             .session
             .clone()
             .filter(|_| delete || !self.agent.conversation().messages().is_empty());
+        // The files stay as they are, as they do on the host.
+        let changes = self.changes();
         self.switch(self.services.fresh_setup(), None).await?;
+        self.inherit_changes(changes).await?;
         Ok(Response::text(match old {
             Some(old) if delete => {
                 old.delete()?;
@@ -98,5 +101,6 @@ impl Live {
         let saved = self.services.session.as_ref().and_then(|session| session.name());
         self.services.member.rename(saved.as_deref().unwrap_or(unsaved_name));
         self.announce();
+        self.mention_changes();
     }
 }

@@ -25,7 +25,7 @@ use crate::assemble::Role;
 use crate::link::Link;
 use crate::secrets::Secrets;
 use crate::services::Services;
-use crate::{SandboxMode, Setup, Update};
+use crate::{Setup, Update};
 
 /// The memory of one session, which its agents share.
 pub(crate) struct Memory {
@@ -72,7 +72,7 @@ impl Memory {
 
     fn extract_in_background(self: &Arc<Self>, services: &Services) {
         // The memory directory is usually in the workspace, which such a run must leave as it is.
-        if services.setup.sandbox_mode() == SandboxMode::ReadOnly {
+        if services.setup.is_read_only() {
             return;
         }
         let (spend, link) = (self.spend.clone(), self.link.clone());

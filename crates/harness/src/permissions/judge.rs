@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
 use strands_core::hook::BeforeToolCall;
-use strands_core::{Access, BoxError, Decision, Intervention, Sandbox, ToolContext, async_trait};
-use strands_sandbox::{Enforcement, HostSandbox, Mode as SandboxMode};
+use strands_core::{Access, BoxError, Decision, Intervention, ToolContext, async_trait};
+use strands_sandbox::Enforcement;
 use url::Url;
 
 use super::command::{PlainWord, plain_commands};
@@ -15,6 +15,7 @@ use super::rule::{OUTSIDE_SANDBOX, Pattern, Rule, Side};
 use super::{Grants, PermissionMode};
 use crate::config::Config;
 use crate::link::Link;
+use crate::sandbox::{Place, SandboxMode};
 use crate::{Error, Result, Setup};
 
 pub(super) const NAME: &str = "permissions";
@@ -28,8 +29,8 @@ pub(super) struct Judge {
     pub(super) allow: Vec<Arc<Rule>>,
     deny: Vec<Arc<Rule>>,
     pub(super) grants: Arc<Grants>,
-    sandbox: Arc<HostSandbox>,
-    /// False with `--sandbox off`, where there is no sandbox to leave.
+    sandbox: Place,
+    /// False with `--sandbox off`, where there is no sandbox to leave, and where there is no way to.
     confines: bool,
     home: PathBuf,
     link: Arc<Link>,
@@ -47,12 +48,7 @@ pub(super) enum Verdict {
 }
 
 impl Judge {
-    pub(super) fn new(
-        setup: &Setup,
-        sandbox: Arc<HostSandbox>,
-        grants: Arc<Grants>,
-        link: Arc<Link>,
-    ) -> Result<Self> {
+    pub(super) fn new(setup: &Setup, sandbox: Place, grants: Arc<Grants>, link: Arc<Link>) -> Result<Self> {
         let (permissions, home) = (&setup.config.permissions, setup.host.home.clone());
         let parse = |texts, side, key| {
             Rule::parse_all(texts, side).map_err(|cause| {
@@ -64,7 +60,7 @@ impl Judge {
             mode: setup.options.permission_mode,
             allow: parse(&permissions.allow, Side::Allow, "allow")?,
             deny: parse(&permissions.deny, Side::Deny, "deny")?,
-            confines: setup.sandbox_mode() != SandboxMode::Off,
+            confines: matches!(setup.sandbox_mode(), SandboxMode::Workspace | SandboxMode::ReadOnly),
             warned: Once::new(),
             grants,
             sandbox,
@@ -89,6 +85,11 @@ impl Judge {
             }
             (Plan, Access::Command { unconfined: true, .. }) => {
                 return Verdict::Refuse("plan mode runs nothing outside its read-only sandbox");
+            }
+            (Plan, Access::Command { .. }) if self.sandbox.remote().is_some() => {
+                return Verdict::Refuse(
+                    "plan mode runs no commands here, since it cannot make them read-only",
+                );
             }
             (Plan, Access::External) => {
                 return Verdict::Insist("this tool may change something, and this is plan mode");
@@ -184,7 +185,10 @@ impl Judge {
             (Pattern::Path(pattern), Access::WriteFile(path)) => pattern.denies(path, places),
             (Pattern::Path(pattern), _) => {
                 let denies = |path: &String| pattern.denies(path.as_ref(), places);
-                let exists = |word: &&String| !word.is_empty() && places.absolute(word.as_ref()).exists();
+                let exists = |word: &&String| {
+                    let unknown = self.sandbox.remote().is_some();
+                    !word.is_empty() && (unknown || self.sandbox.has(&places.absolute(word.as_ref())))
+                };
                 findings.writes.iter().any(denies)
                     || rule.tool == "read"
                         && findings.reads.iter().chain(arguments.filter(exists)).any(denies)
@@ -215,7 +219,7 @@ impl Intervention for Judge {
         let (mut leaves, mut no_sandbox) = (false, false);
         if let Access::Command { unconfined, .. } = &mut access {
             no_sandbox =
-                self.confines && !*unconfined && self.sandbox.enforcement().await == Enforcement::None;
+                self.confines && !*unconfined && self.sandbox.host.enforcement().await == Enforcement::None;
             *unconfined |= no_sandbox;
             leaves = self.confines && *unconfined;
         }

@@ -30,10 +30,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use strands_cedar::Cedar;
 use strands_core::{AgentBuilder, Approver, Intervention, Interventions};
-use strands_sandbox::{HostSandbox, Mode as SandboxMode};
 
 use crate::config::{SearchChoice, document};
 use crate::link::Link;
+use crate::sandbox::{Place, SandboxMode};
 use crate::{Error, Result, Setup};
 
 const MAX_CEDAR_BYTES: u64 = 4 << 20;
@@ -137,7 +137,7 @@ impl Gate {
     /// Checks the rules and loads the policies. What a person granted under `previous` still holds.
     pub(crate) fn new(
         setup: &Setup,
-        sandbox: Arc<HostSandbox>,
+        sandbox: Place,
         link: &Arc<Link>,
         previous: Option<&Self>,
     ) -> Result<Self> {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
-use strands_core::{Block, Env, Event, Hook, Message, Sandbox, async_trait};
+use strands_core::{Block, Env, Event, Hook, Message, async_trait};
 
 use crate::context::{Compacted, window_of};
 use crate::markup::{defuse, escape_line, reminder};
@@ -78,10 +78,10 @@ impl Environment {
     }
 
     fn facts(&self) -> String {
-        let workspace = &self.services.setup.host.workspace;
+        let (workspace, remote) = (self.services.sandbox.workspace(), self.services.sandbox.remote());
         let other_files = self.other_files.get_or_init(|| {
-            let paths: Vec<_> =
-                guides(workspace).iter().map(|path| escape_line(&path.to_string_lossy())).collect();
+            let guides = if remote.is_some() { Vec::new() } else { guides(workspace) };
+            let paths: Vec<_> = guides.iter().map(|path| escape_line(&path.to_string_lossy())).collect();
             if paths.is_empty() {
                 String::new()
             } else {
@@ -90,7 +90,10 @@ impl Environment {
         });
         format!(
             "<environment>\nPlatform: {}\nDate: {}\nWorking directory: {}\n</environment>{other_files}",
-            rustix::system::uname().sysname().to_string_lossy(),
+            remote.map_or_else(
+                || rustix::system::uname().sysname().to_string_lossy().into_owned(),
+                |remote| defuse(remote.platform(), &[FACTS]).to_string(),
+            ),
             today(&self.services.setup.host.env),
             defuse(&workspace.to_string_lossy(), &[FACTS]),
         )

@@ -19,6 +19,8 @@ pub struct History {
     pub spend: Spend,
     /// What could not be read.
     pub warnings: Vec<String>,
+    /// The latest note on the changes that wait in the shell sandbox. It may come before any turn.
+    pub(crate) staged: Value,
 }
 
 /// One prompt and all that followed from it.
@@ -78,6 +80,9 @@ impl History {
                     history.turns.push(Turn { prompt, started_at: at, notes: Map::new(), before });
                 }
                 Some(Record::Note { key, value }) => {
+                    if key.starts_with(crate::sandbox::NOTE_PREFIX) {
+                        history.staged.clone_from(&value);
+                    }
                     if let Some(turn) = history.turns.last_mut() {
                         turn.notes.insert(key, value);
                     }

@@ -79,6 +79,20 @@ impl Session {
         Ok(Some(Arc::new(session)))
     }
 
+    /// Opens the saved session that `setup` names, or else the latest one. `None` if sessions are off.
+    pub(crate) fn open_saved(setup: &Setup) -> Result<Option<Arc<Self>>> {
+        let Some(config) = &setup.profile.session.0 else { return Ok(None) };
+        let mut setup = setup.clone();
+        setup.options.continue_latest |= config.id.is_none();
+        match Self::open(&setup, Arc::new(Secrets::new(&setup)))? {
+            Some(session) if !session.is_saved() => {
+                let message = format!("there is no saved session `{}` here", session.id());
+                Err(Error::new(message).hint("`strands sessions` lists them"))
+            }
+            session => Ok(session),
+        }
+    }
+
     /// The sessions under `root`, ours and Strands', newest first.
     pub fn list(root: &Path) -> Vec<SavedSession> {
         let folders =
@@ -100,6 +114,10 @@ impl Session {
     /// The id, which is also the folder's name.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Where offloaded content is kept.

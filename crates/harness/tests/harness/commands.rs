@@ -44,7 +44,7 @@ impl Chat {
         ready.expect("an announcement")
     }
 
-    async fn shell(&mut self, line: &str) -> (String, Exit, Option<std::path::PathBuf>) {
+    pub(crate) async fn shell(&mut self, line: &str) -> (String, Exit, Option<std::path::PathBuf>) {
         self.seen.clear();
         self.type_in(line);
         let ended = |update: &Update| match update {

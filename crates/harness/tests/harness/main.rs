@@ -12,6 +12,7 @@ mod memory;
 mod rewind;
 mod rules;
 mod secrets;
+mod staging;
 mod subagent;
 mod support;
 mod switching;

@@ -38,7 +38,7 @@ impl Gate {
         let mut setup = self.world.setup(model, json!({"interventions": "ask", "session": false}));
         setup.config.permissions =
             serde_json::from_value(self.permissions.clone()).expect("valid permissions");
-        (setup.options.permission_mode, setup.options.sandbox) = (self.mode, self.sandbox);
+        (setup.options.permission_mode, setup.options.sandbox) = (self.mode, self.sandbox.clone());
         setup.options.can_ask = true;
         setup
     }

@@ -1,6 +1,6 @@
 //! The help panel: keys, commands and tools in one list.
 
-use strands_harness::commands::BUILTINS;
+use strands_harness::commands::{BUILTINS, Spec};
 
 use super::App;
 use crate::panel::{Item, List, Pager, Panel};
@@ -34,7 +34,8 @@ const KEYS: [(&str, &str); 23] = [
 impl App {
     pub(super) fn open_help(&mut self) {
         let items = |app: &App| {
-            let commands = BUILTINS.iter().map(|spec| {
+            let fits = |spec: &&Spec| app.chat().info.as_ref().is_none_or(|info| spec.fits(&info.setup));
+            let commands = BUILTINS.iter().filter(fits).map(|spec| {
                 let aliases: String = spec.aliases.iter().map(|alias| format!(" /{alias}")).collect();
                 let also = if aliases.is_empty() { String::new() } else { format!(" (also{aliases})") };
                 explained(&format!("/{}", spec.name), &format!("{}{also}\n\n{}", spec.help, spec.signature()))
