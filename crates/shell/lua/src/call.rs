@@ -206,10 +206,12 @@ impl<'a> Call<'a> {
     pub(crate) fn each_pair(&mut self, mut each: impl FnMut(&mut Self) -> Outcome<()>) -> Outcome<()> {
         assert!(self.kind(-1) == LUA_TTABLE);
         self.push(Value::Nil)?;
+        let with_key = self.own();
         // SAFETY: there is room, a table, and the key that the last step gave.
         while unsafe { lua_next(self.reserve()?, -2) } != 0 {
             each(self)?;
             self.pop();
+            assert!(self.own() == with_key);
         }
         Ok(())
     }
@@ -285,31 +287,20 @@ impl<'a> Call<'a> {
 
     pub(crate) fn push_file(&mut self, file: Rc<Handle>) -> Outcome<()> {
         let state = self.reserve()?;
-        // SAFETY: there is room, and Lua aligns the block for a pointer.
-        unsafe {
-            lua_newuserdatauv(state, size_of::<Rc<Handle>>(), 0)
-                .cast::<Option<Rc<Handle>>>()
-                .write(Some(file));
+        // SAFETY: there is room.
+        let userdata = unsafe {
+            let userdata = lua_newuserdatauv(state, 0, 0);
             luaL_setmetatable(state, file::METATABLE.as_ptr());
-        }
+            userdata
+        };
+        self.host.files.lend(userdata.addr(), file);
         Ok(())
     }
 
     pub(crate) fn file(&self, at: c_int) -> Outcome<Rc<Handle>> {
-        // SAFETY: the slot is read, and not kept.
-        let file = self.file_slot(at).and_then(|slot| unsafe { &*slot }.clone());
-        file.ok_or_else(|| self.expected(at, "FILE*"))
-    }
-
-    /// Lets go of the file in the first argument.
-    pub(crate) fn release_file(&mut self) {
-        // SAFETY: no reference to the slot is ever kept.
-        drop(self.file_slot(1).and_then(|slot| unsafe { slot.replace(None) }));
-    }
-
-    fn file_slot(&self, at: c_int) -> Option<*mut Option<Rc<Handle>>> {
-        // SAFETY: there is a value there. Files are the only userdata that a program can get hold of.
-        (self.kind(at) == LUA_TUSERDATA).then(|| unsafe { lua_touserdata(self.state, at) }.cast())
+        // SAFETY: there is a value there.
+        let userdata = (self.kind(at) == LUA_TUSERDATA).then(|| unsafe { lua_touserdata(self.state, at) });
+        userdata.and_then(|it| self.host.files.lent_to(it.addr())).ok_or_else(|| self.expected(at, "FILE*"))
     }
 
     /// Makes room for a value, and for the work of pushing it.
@@ -322,7 +313,7 @@ impl<'a> Call<'a> {
     }
 
     /// How many values lie above the arguments.
-    fn own(&self) -> c_int {
+    pub(crate) fn own(&self) -> c_int {
         // SAFETY: the state is running.
         unsafe { lua_gettop(self.state) - self.count }
     }

@@ -1,6 +1,7 @@
 //! Open files, over the shell's streams.
 
 use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io::SeekFrom;
 use std::rc::Rc;
@@ -37,6 +38,9 @@ pub(crate) struct Files {
     pub(crate) standard: [Rc<Handle>; 3],
     /// Each open file holds a clone.
     counter: Rc<()>,
+    /// By the address of the userdata that stands for each. Lua's memory holds no pointer, so no other
+    /// userdata can pass for a file, and every file is closed at the end whether or not its finalizer ran.
+    lent: RefCell<BTreeMap<usize, Rc<Handle>>>,
 }
 
 impl Files {
@@ -48,7 +52,19 @@ impl Files {
             let stream = cx.process.descriptor(number).unwrap_or_else(Stream::closed);
             Handle::new(stream, mode, cx.budget, &counter)
         });
-        Self { standard, counter }
+        Self { standard, counter, lent: RefCell::default() }
+    }
+
+    pub(crate) fn lend(&self, userdata: usize, file: Rc<Handle>) {
+        self.lent.borrow_mut().insert(userdata, file);
+    }
+
+    pub(crate) fn lent_to(&self, userdata: usize) -> Option<Rc<Handle>> {
+        self.lent.borrow().get(&userdata).cloned()
+    }
+
+    pub(crate) fn take_back(&self, userdata: usize) {
+        self.lent.borrow_mut().remove(&userdata);
     }
 
     pub(crate) fn add(&self, stream: Stream, mode: Mode, budget: &Budget) -> Rc<Handle> {

@@ -1,5 +1,6 @@
 //! Lua's allocator, which charges the shell's budget.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 
@@ -67,6 +68,10 @@ pub(crate) unsafe extern "C" fn allocate(
         if size <= old_size || memory.cover(total) || memory.lenient.get() {
             // SAFETY: as for `free`.
             moved = unsafe { libc::realloc(block, size) };
+            if moved.is_null() && memory.lenient.get() {
+                // The host itself has no memory left. End as the Rust code around would, rather than jump over it.
+                handle_alloc_error(Layout::array::<u8>(size).unwrap_or(Layout::new::<u8>()));
+            }
         }
         if moved.is_null() {
             memory.refused.set(memory.refused.get().or(Some(size)));

@@ -118,9 +118,21 @@ do
     end
     return concat(copy, separator, first, last)
   end)
-  table.sort = native.when_small(sort, function(list, before)
+  -- Only a comparison in Lua can be interrupted, and one of long strings is slow.
+  local is_interpreted = native.is_interpreted
+  local is_plain = native.when_small(type, function() return false end)
+  local function is_quick_to_sort(list)
+    if is_plain(list) ~= "table" then return false end
+    for index = 1, #list do
+      local kind = type(list[index])
+      if kind ~= "number" and (kind ~= "string" or #list[index] > 256) then return false end
+    end
+    return true
+  end
+  function table.sort(list, before)
+    if is_interpreted(before) or before == nil and is_quick_to_sort(list) then return sort(list, before) end
     return sort(list, before and function(a, b) return before(a, b) end or function(a, b) return a < b end)
-  end)
+  end
 end
 
 -- Files

@@ -4,7 +4,7 @@
 //! each coroutine that has seen a failure. `pcall` therefore only passes the error on.
 //!
 //! Lua raises errors with `longjmp`. The `extern` functions here own nothing that needs dropping at the
-//! points where that can happen.
+//! points where that can happen, and no panic unwinds out of them.
 
 use std::cell::OnceCell;
 use std::ffi::{CStr, c_int};
@@ -21,6 +21,8 @@ use crate::memory::{Memory, allocate};
 const CHECK_EVERY: c_int = 64;
 /// The longest table that is left to one call of the C library, which cannot be interrupted.
 const SMALL_TABLE: usize = 1 << 20;
+/// More calls than the prelude nests. A program can take the prelude's name, and each level is slower to reach.
+const PRELUDE_DEPTH: c_int = 16;
 
 /// What native functions share.
 pub(crate) struct Host<'a> {
@@ -48,7 +50,7 @@ pub(crate) fn run(cx: &Context, natives: &'static [&'static [Native]], prelude: 
         }
         lua_getextraspace(state).cast::<*const Host>().write(&raw const host);
         lua_pushcfunction(state, start);
-        lua_pcall(state, 0, 0, 0);
+        lua_pcall(state, 0, 1, 0);
         let message = (lua_type(state, -1) == LUA_TSTRING).then(|| CStr::from_ptr(lua_tostring(state, -1)));
         let message = message.map(|message| message.to_string_lossy().into_owned());
         host.is_running(state);
@@ -71,15 +73,24 @@ impl Host<'_> {
         if self.halted.get().is_some() {
             return false;
         }
-        let fits = self.memory.is_paid() || {
-            // SAFETY: a collection raises no error.
-            unsafe { lua_gc(state, LUA_GCCOLLECT) };
-            self.memory.is_paid()
-        };
-        if !fits || self.memory.has_refused() {
-            self.cx.budget.stop(Limit::Memory);
-        }
-        self.cx.budget.check().map_err(|error| self.halted.set(Err(error))).is_ok()
+        let checked = self.without_panic(|| {
+            let fits = self.memory.is_paid() || {
+                // SAFETY: a collection raises no error.
+                unsafe { lua_gc(state, LUA_GCCOLLECT) };
+                self.memory.is_paid()
+            };
+            if !fits || self.memory.has_refused() {
+                self.cx.budget.stop(Limit::Memory);
+            }
+            self.cx.budget.check()
+        });
+        checked.flatten().map_err(|error| self.halted.set(Err(error))).is_ok()
+    }
+
+    /// A panic that unwound through Lua would leave it with a jump buffer in a dead frame.
+    #[inline]
+    fn without_panic<T>(&self, body: impl FnOnce() -> T) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(body)).map_err(|_| self.cx.budget.stop(Limit::Panic))
     }
 }
 
@@ -100,9 +111,10 @@ unsafe extern "C-unwind" fn start(state: *mut lua_State) -> c_int {
         (c"table", luaopen_table),
         (c"utf8", luaopen_utf8),
     ];
-    let raw: [(&CStr, lua_CFunction); 5] = [
+    let raw: [(&CStr, lua_CFunction); 6] = [
         (c"collect_file", collect_file),
         (c"halted", halted),
+        (c"is_interpreted", is_interpreted),
         (c"setmetatable", set_metatable),
         (c"traceback", traceback),
         (c"when_small", when_small),
@@ -175,8 +187,9 @@ unsafe fn invoke(state: *mut lua_State, &(name, function): &Native) -> Option<c_
     let mut call = unsafe { Call::new(state, host(state), name) };
     let host = call.host;
     host.memory.lenient.set(true);
-    let outcome = catch_unwind(AssertUnwindSafe(|| function(&mut call)));
-    let results = match outcome.unwrap_or_else(|_| Err(host.cx.budget.stop(Limit::Panic).into())) {
+    let outcome = host
+        .without_panic(|| function(&mut call).inspect(|results| assert!((0..=call.own()).contains(results))));
+    let results = match outcome.unwrap_or_else(|panic| Err(panic.into())) {
         Ok(results) => Some(results),
         Err(Raise::Pending) => None,
         Err(Raise::Error(error)) if error.is_fatal() => {
@@ -191,7 +204,8 @@ unsafe fn invoke(state: *mut lua_State, &(name, function): &Native) -> Option<c_
                 // The place is the nearest in the program, rather than in the prelude.
                 for level in 1.. {
                     luaL_where(state, level);
-                    if !CStr::from_ptr(lua_tostring(state, -1)).to_bytes().starts_with(b"[builtin]") {
+                    let place = CStr::from_ptr(lua_tostring(state, -1)).to_bytes();
+                    if level == PRELUDE_DEPTH || !place.starts_with(b"[builtin]") {
                         break;
                     }
                     lua_pop(state, 1);
@@ -208,9 +222,21 @@ unsafe fn invoke(state: *mut lua_State, &(name, function): &Native) -> Option<c_
 
 /// Unlike a native, this works after a halt, so that open files are still written out.
 unsafe extern "C-unwind" fn collect_file(state: *mut lua_State) -> c_int {
-    // SAFETY: only the collector can reach this function, so nothing else is using the file.
-    unsafe { Call::new(state, host(state), c"__gc").release_file() };
+    // SAFETY: the first position of a frame can always be read.
+    let (host, userdata) = unsafe { (host(state), lua_touserdata(state, 1)) };
+    // After a panic the budget has stopped, which the next check sees.
+    host.without_panic(|| host.files.take_back(userdata.addr())).ok();
     0
+}
+
+/// Whether a value is a function that runs instructions, and so can be interrupted.
+unsafe extern "C-unwind" fn is_interpreted(state: *mut lua_State) -> c_int {
+    // SAFETY: the first position of a frame can always be read, and there is a free slot.
+    unsafe {
+        let is_interpreted = lua_type(state, 1) == LUA_TFUNCTION && lua_iscfunction(state, 1) == 0;
+        lua_pushboolean(state, is_interpreted.into());
+    }
+    1
 }
 
 unsafe extern "C-unwind" fn halted(state: *mut lua_State) -> c_int {
@@ -256,7 +282,7 @@ unsafe extern "C-unwind" fn traceback(state: *mut lua_State) -> c_int {
     1
 }
 
-/// Makes a function that is its first argument, from the `table` library, for a small table without a
+/// Makes a function that is its first argument, from Lua's library, for a small table without a
 /// metatable, and its second for any other.
 unsafe extern "C-unwind" fn when_small(state: *mut lua_State) -> c_int {
     unsafe extern "C-unwind" fn choose(state: *mut lua_State) -> c_int {

@@ -56,6 +56,11 @@ fn long_library_calls_stop() {
     ] {
         stops(&format!("local _ = {program}"), Limit::Time);
     }
+    stops("local s, t = ('x'):rep(2e6), {} for i = 1, 2e4 do t[i] = s end table.sort(t)", Limit::Time);
+    stops(
+        "local s, t = (' '):rep(2e6), {} for i = 1, 2e4 do t[i] = s end table.sort(t, math.tointeger)",
+        Limit::Time,
+    );
     check("print(#(''):rep(1 << 60))", "0\n");
 }
 
@@ -99,4 +104,14 @@ fn deep_recursion_is_an_error() {
             "stack overflow\n",
         );
     }
+}
+
+#[test]
+fn a_file_is_written_out_even_if_it_is_collected_with_the_stack_full() {
+    let shell = &mut Shell::in_memory();
+    // The collection happens in the deepest call that Lua's stack allows, where no finalizer can be called.
+    let program = "collectgarbage('stop') io.open('kept', 'w'):write('text')
+        local function dive() if not pcall(dive) then collectgarbage() end end dive()";
+    expect(run_in(shell, program), "", 0);
+    expect(shell.run("cat kept"), "text", 0);
 }
