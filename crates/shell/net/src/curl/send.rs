@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 
 use strands_core::lock;
 use strands_core::text::error_chain;
-use strands_http::guard::{Guard, GuardError};
+use strands_http::guard::{Guard, GuardError, is_public};
 use strands_http::reqwest::header::{self, HeaderMap, HeaderValue};
 use strands_http::reqwest::{self, Method, StatusCode, Version};
 use strands_http::{Client, percent_encode};
 use strands_shell_kit::{Bytes, Credential, Error, Grants, Injection, Network, Result};
 use tokio::time::timeout;
-use url::Url;
+use url::{Host, Url};
 
 use super::failure;
 use super::request::Request;
 use crate::access::Access;
 use crate::reactor::{Feed, Reactor};
+
+const PRIVATE: &str = "a private address is reachable only through allowed_urls";
 
 /// How connections are made.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +51,8 @@ pub(super) fn send(
 ) -> Result<Response> {
     let url = &request.url;
     let Some(access) = Access::to(url, request.method.as_str(), grants) else {
-        return Err(denied(url, "add the URL to allowed_urls, or set network = \"public\""));
+        let advice = "add the URL to allowed_urls, or set network = \"public\"";
+        return Err(denied(url, if is_plainly_private(url) { PRIVATE } else { advice }));
     };
     let credential = access.credential.filter(|_| is_first);
     // Servers that share an address tell their sites apart by this header.
@@ -129,6 +132,15 @@ fn guard(grants: &Grants, connection: Connection) -> Arc<Guard> {
     latest.get_or_insert_with(make).1.clone()
 }
 
+/// Whether that can be told without looking up a name.
+fn is_plainly_private(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Ipv4(address) => !is_public(address.into()),
+        Host::Ipv6(address) => !is_public(address.into()),
+        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+    })
+}
+
 fn denied(url: &Url, reason: &str) -> Error {
     Error::new(format_args!("access denied: {} ({reason})", url.host_str().unwrap_or_default()))
         .with_status(1)
@@ -138,7 +150,7 @@ fn explain(error: GuardError, url: &Url) -> Error {
     let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
     match error {
         // The address is left out: it would let a script map the host's network.
-        GuardError::Private { .. } => denied(url, "a private address is reachable only through allowed_urls"),
+        GuardError::Private { .. } => denied(url, PRIVATE),
         GuardError::Resolve { .. } => failure(6, format_args!("Could not resolve host: {host}")),
         GuardError::Request(error) if error.is_timeout() => timed_out(),
         GuardError::Request(error) => match root_cause(&error) {

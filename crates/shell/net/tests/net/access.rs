@@ -3,7 +3,7 @@ use strands_testkit::Server;
 use crate::{check, echo, shell, text};
 
 const UNLISTED: &str =
-    "curl: access denied: 127.0.0.1 (add the URL to allowed_urls, or set network = \"public\")\n";
+    "curl: access denied: 127.0.0.1 (a private address is reachable only through allowed_urls)\n";
 const SECRET: &str = "s3cr/et+key";
 
 fn private(host: &str) -> String {
@@ -44,7 +44,6 @@ fn a_listed_url_covers_whole_segments() {
 #[test]
 fn a_private_address_needs_listing_however_it_is_spelled() {
     let server = echo();
-    let open = &mut shell(&server, "network = 'public'");
     for (spelling, host) in [
         ("127.0.0.1", "127.0.0.1"),
         ("2130706433", "127.0.0.1"),
@@ -53,7 +52,10 @@ fn a_private_address_needs_listing_however_it_is_spelled() {
         ("localhost", "localhost"),
         ("app.localhost", "app.localhost"),
     ] {
-        check(open, &format!("curl \"http://{spelling}:${{URL##*:}}\""), &private(host), 1);
+        for config in ["", "network = 'public'"] {
+            let script = format!("curl \"http://{spelling}:${{URL##*:}}\"");
+            check(&mut shell(&server, config), &script, &private(host), 1);
+        }
     }
     let credential = "[[cred]]\nurl = 'URL'\nkind = 'bearer'\napi_key = 'unused'";
     check(&mut shell(&server, credential), "curl $URL", &private("127.0.0.1"), 1);
