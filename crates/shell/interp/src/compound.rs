@@ -64,8 +64,8 @@ impl Interpreter {
                 self.trace(|| command.source.to_vec())?;
                 self.run_condition(condition)
             }
-            CommandKind::Function { name, body } => {
-                let defined = self.define_function(name, body);
+            CommandKind::Function { name, body, documents } => {
+                let defined = self.define_function(name, body, documents);
                 self.reported("", defined)
             }
             CommandKind::Coprocess { name, body } => self.start_coprocess(name.as_ref(), body),

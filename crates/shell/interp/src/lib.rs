@@ -140,7 +140,7 @@ impl Interpreter {
     pub fn transplant(&self, files: &Vfs, budget: Budget) -> Self {
         let mut fs = files.clone();
         fs.umask = self.fs.umask;
-        fs.set_cwd(self.fs.cwd()).ok();
+        fs.set_cwd(&self.fs.cwd()).ok();
         Self { fs, budget, descriptors: redirect::Descriptors::default(), ..self.clone() }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use strands_shell_kit::text::show;
 use strands_shell_kit::{Bytes, Lease, fail};
-use strands_shell_syntax::{Argument, Assignment, Command, Value};
+use strands_shell_syntax::{Argument, Assignment, Command, HereDocument, Value};
 
 use crate::assign::Item;
 use crate::builtins::{self, Builtin};
@@ -23,6 +23,8 @@ pub(crate) type Arrays = Vec<(usize, Vec<Item>)>;
 #[derive(Debug, Clone)]
 pub(crate) struct Function {
     pub(crate) body: Arc<Command>,
+    /// The here-documents that follow the body's own text.
+    documents: Bytes,
     /// The file that defined it.
     source: Bytes,
     pub(crate) exported: bool,
@@ -47,7 +49,7 @@ pub(crate) struct Frame {
 impl Function {
     /// Text that would define it again.
     pub(crate) fn definition(&self, name: &[u8]) -> Vec<u8> {
-        [name, b" () \n", &self.body.source].concat()
+        [name, b" () \n", &self.body.source, &self.documents].concat()
     }
 }
 
@@ -99,7 +101,12 @@ impl Interpreter {
         outcome.or_else(|flow| self.reported(&show(&argv[0]), Err(flow)))
     }
 
-    pub(crate) fn define_function(&mut self, name: &Bytes, body: &Arc<Command>) -> Outcome {
+    pub(crate) fn define_function(
+        &mut self,
+        name: &Bytes,
+        body: &Arc<Command>,
+        documents: &[(Bytes, HereDocument)],
+    ) -> Outcome {
         let old = self.functions.get(name);
         if name.iter().any(|byte| b"$`'\"\\".contains(byte)) {
             fail!("`{}': not a valid identifier", show(name));
@@ -107,12 +114,20 @@ impl Interpreter {
         if old.is_some_and(|old| old.readonly) {
             fail!("{}: readonly function", show(name));
         }
+        let lines = documents.iter().flat_map(|(end, document)| [&b"\n"[..], &document.body().source, end]);
+        let documents = self.budget.hold(lines.collect::<Vec<_>>().concat())?;
         // A tree takes some tens of bytes for each byte of source.
         let lease = self.budget.reserve(1024 + 64 * body.source.len() + name.len())?;
         let source = self.frame.as_ref().map_or_else(|| self.name.clone(), |frame| frame.source.clone());
         let exported = old.is_some_and(|old| old.exported) || self.is(Setting::AllExport);
-        let function =
-            Function { body: body.clone(), source, exported, readonly: false, _lease: lease.into() };
+        let function = Function {
+            body: body.clone(),
+            documents,
+            source,
+            exported,
+            readonly: false,
+            _lease: lease.into(),
+        };
         Arc::make_mut(&mut self.functions).insert(name.clone(), function);
         Ok(0)
     }

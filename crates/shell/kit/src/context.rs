@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::vfs::{Node, Open, Vfs};
+use crate::vfs::{Node, Open, RecentDirectories, Vfs};
 use crate::{About, Budget, Error, Grants, Reader, Result, Stream, Task, Writer};
 
 /// A command that is part of the shell.
@@ -153,7 +153,7 @@ impl<'a> Context<'a> {
         paths: &[&[u8]],
         mut each: impl FnMut(&mut Self, &[u8], Reader) -> Result<()>,
     ) -> Result<i32> {
-        let mut status = 0;
+        let (mut status, _directories) = (0, (paths.len() > 1).then(RecentDirectories::keep));
         for &path in if paths.is_empty() { &[b"-" as &[u8]] } else { paths } {
             if let Err(error) = self.open(path).about(path).and_then(|input| each(self, path, input)) {
                 status = self.report(error)?;

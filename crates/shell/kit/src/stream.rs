@@ -82,7 +82,16 @@ impl Stream {
     /// An open file. `descriptor` is asked for `/dev/stdin` and its kin.
     pub fn from_file(file: File, descriptor: impl FnOnce(i32) -> Option<Self>) -> Result<Self> {
         match file.device() {
-            Some(Device::Descriptor(number)) => descriptor(number).ok_or(vfs::Error::NotFound.into()),
+            Some(Device::Descriptor(number)) => {
+                let stream = descriptor(number).ok_or(vfs::Error::NotFound)?;
+                match &stream.0.kind {
+                    // As on Linux. There a writer reopens too, so that `>/dev/stderr` empties the log.
+                    Kind::File(open) if file.is_read_only() => {
+                        Ok(Self::new(Kind::File(lock(open).reopen()?.into())))
+                    }
+                    _ => Ok(stream),
+                }
+            }
             Some(device) => Ok(Self::new(Kind::Device(device))),
             None => Ok(Self::new(Kind::File(Mutex::new(file)))),
         }

@@ -9,6 +9,8 @@ pub struct Walk<'a> {
     fs: &'a Vfs,
     budget: &'a Budget,
     follow: Follow,
+    /// Whether to skip the entries of another bind, which is what counts as another file system here.
+    pub stays_in_bind: bool,
     started: bool,
     path: Vec<u8>,
     /// The last visit's node and kind.
@@ -58,7 +60,17 @@ struct Level {
 impl<'a> Walk<'a> {
     pub fn new(fs: &'a Vfs, budget: &'a Budget, start: &[u8], follow: Follow) -> Self {
         let path = start.to_vec();
-        Self { fs, budget, follow, started: false, path, current: None, descend: false, open: Vec::new() }
+        Self {
+            fs,
+            budget,
+            follow,
+            stays_in_bind: false,
+            started: false,
+            path,
+            current: None,
+            descend: false,
+            open: Vec::new(),
+        }
     }
 
     /// Skips the entries of the directory that was just entered.
@@ -75,7 +87,8 @@ impl<'a> Walk<'a> {
             return Ok(Some(self.enter(found, self.follow != Follow::Never)));
         }
         if let Some((node, Kind::Directory)) = self.current.take() {
-            let entries = if self.descend { node.read_dir(self.fs) } else { Ok(Vec::new()) };
+            let is_beyond = self.stays_in_bind && !self.open.is_empty() && self.fs.is_bind(&self.path);
+            let entries = if self.descend && !is_beyond { node.read_dir(self.fs) } else { Ok(Vec::new()) };
             let error = entries.as_ref().err().copied();
             let entries = entries.unwrap_or_default().into_iter();
             self.open.push(Level { node, path_length: self.path.len(), entries });

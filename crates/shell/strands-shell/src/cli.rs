@@ -55,7 +55,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             writeln!(io::stdout(), "{}", shell.commands().join("\n")).map(|()| 0)
         }
         (None, Some(script)) => Ok(run(&mut shell, script.into_vec(), stdin()).status),
-        _ if arguments.mcp => mcp::serve(&mut shell, io::stdin().lock(), io::stdout().lock()).map(|()| 0),
+        _ if arguments.mcp => {
+            mcp::serve(&mut shell, io::BufReader::new(io::stdin()), io::stdout().lock()).map(|()| 0)
+        }
         _ if io::stdin().is_terminal() => prompt(&mut shell, &stdin()),
         _ => piped(&mut shell, &stdin()),
     };

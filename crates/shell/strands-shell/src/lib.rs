@@ -14,6 +14,7 @@ mod config;
 mod diff;
 pub mod embed;
 mod files;
+mod inbox;
 pub mod mcp;
 mod run;
 mod shell;

@@ -1,7 +1,8 @@
 //! The shell as an MCP server: one JSON-RPC message a line, answered in order, on the calling thread.
 
 use std::fmt::Write as _;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use base64::Engine;
@@ -10,6 +11,7 @@ use serde_json::{Map, Value, json};
 use strands_shell_kit::text::show;
 use strands_shell_kit::vfs::path;
 
+use crate::inbox::{Inbox, Message};
 use crate::{Limit, Run, Shell};
 
 const IMAGES: [(&str, &str); 8] = [
@@ -36,23 +38,29 @@ const BINARIES: [(&str, &str); 8] = [
 /// A tool's arguments. An error is the text that the model sees.
 struct Arguments<'a>(&'a Map<String, Value>);
 
-/// Serves until the input ends.
-pub fn serve(shell: &mut Shell, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
+/// Serves until the input ends. A request that the client cancels is stopped, and not answered.
+pub fn serve(shell: &mut Shell, input: impl BufRead + Send, output: impl Write) -> io::Result<()> {
     // A message is held twice, as text and parsed.
     let most = (shell.config().limits.max_memory / 2).max(1 << 20) as u64;
+    let (inbox, canceller) = (Inbox::new(input, most), shell.canceller());
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, || inbox.watch(&canceller))?;
+        let served = catch_unwind(AssertUnwindSafe(|| answer_all(shell, &inbox, output)));
+        inbox.close();
+        served.unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
+fn answer_all(shell: &mut Shell, inbox: &Inbox<impl BufRead>, mut output: impl Write) -> io::Result<()> {
     loop {
-        let mut line = Vec::new();
-        let reply = match input.by_ref().take(most).read_until(b'\n', &mut line)? as u64 {
-            0 => return Ok(()),
-            length if length == most && !line.ends_with(b"\n") => {
-                input.skip_until(b'\n')?;
-                Some(failure(&Value::Null, -32600, &Limit::Memory.to_string()))
-            }
-            _ => serde_json::from_slice(line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line))
-                .ok()
-                .and_then(|it| answer(shell, &it)),
+        let reply = match inbox.next() {
+            Message::End(end) => return end,
+            Message::TooLong => Some(failure(&Value::Null, -32600, &Limit::Memory.to_string())),
+            Message::Json(request) => answer(shell, &request),
         };
-        if let Some(reply) = reply {
+        if inbox.finish()
+            && let Some(reply) = reply
+        {
             let mut text = serde_json::to_vec(&reply)?;
             text.push(b'\n');
             output.write_all(&text).and_then(|()| output.flush())?;
@@ -216,7 +224,7 @@ fn read_file(shell: &Shell, arguments: &Arguments) -> Result<Value, String> {
                 format!("%{it:02X}")
             }
         };
-        let uri: String = path::normalize(shell.fs().cwd(), name.as_bytes()).iter().map(escape).collect();
+        let uri: String = path::normalize(&shell.fs().cwd(), name.as_bytes()).iter().map(escape).collect();
         let kind = kind(&BINARIES).unwrap_or("application/octet-stream");
         return Ok(
             json!({"type": "resource", "resource": {"uri": format!("file://{uri}"), "mimeType": kind, "blob": encoded()?}}),

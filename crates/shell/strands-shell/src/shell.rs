@@ -43,7 +43,7 @@ impl Shell {
         fs.umask = config.umask & 0o777;
         // An outer bind would hide one that was made before it.
         let mut binds: Vec<_> = config.binds.iter().collect();
-        binds.sort_by_key(|bind| path::components(&path::normalize(fs.cwd(), &bind.destination)).count());
+        binds.sort_by_key(|bind| path::components(&path::normalize(&fs.cwd(), &bind.destination)).count());
         for bind in binds {
             fs.bind(bind).map_err(|cause| match cause {
                 FileError::NotFound if !bind.source.exists() => {
@@ -150,8 +150,13 @@ impl Shell {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let interpreter = self.interpreter.transplant(self.fs(), self.interpreter.budget().clone());
-        Snapshot { files: self.fs().snapshot(), interpreter }
+        let files = self.fs().snapshot();
+        // On files of its own, so that a later rename does not move its working directory.
+        let apart = Vfs::new(&files, Arc::default());
+        Snapshot {
+            files,
+            interpreter: self.interpreter.transplant(&apart, self.interpreter.budget().clone()),
+        }
     }
 
     /// Goes back to a snapshot. What was written to a direct bind stays, and descriptors are closed.

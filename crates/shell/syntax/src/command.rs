@@ -160,8 +160,9 @@ impl Parser {
 
     fn function(&mut self, name: Bytes) -> Result<CommandKind> {
         self.skip_newlines()?;
+        let latest = self.pending.last().map(|pending| pending.document.clone());
         let body = self.compound()?.ok_or_else(|| self.unexpected("{"))?;
-        Ok(CommandKind::Function { name, body: Arc::new(body) })
+        Ok(CommandKind::Function { name, body: Arc::new(body), documents: self.pending_since(latest) })
     }
 
     fn coprocess(&mut self) -> Result<CommandKind> {

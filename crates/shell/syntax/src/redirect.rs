@@ -58,7 +58,7 @@ pub struct HereDocument(Arc<OnceLock<Word>>);
 
 #[derive(Debug)]
 pub(crate) struct PendingDocument {
-    document: HereDocument,
+    pub(crate) document: HereDocument,
     delimiter: Vec<u8>,
     quoted: bool,
     strip_tabs: bool,
@@ -86,6 +86,12 @@ impl Redirect {
     }
 }
 
+impl HereDocument {
+    pub fn body(&self) -> &Word {
+        self.0.get_or_init(Word::default)
+    }
+}
+
 impl Target {
     /// The operator's word, or the body of a here-document.
     pub fn word(&self) -> &Word {
@@ -100,7 +106,7 @@ impl Target {
             | Self::DuplicateInput(word)
             | Self::DuplicateOutput(word)
             | Self::HereString(word) => word,
-            Self::HereDocument(document) => document.0.get_or_init(Word::default),
+            Self::HereDocument(document) => document.body(),
         }
     }
 }
@@ -175,6 +181,15 @@ impl Parser {
         let document = HereDocument::default();
         self.pending.push(PendingDocument { document: document.clone(), delimiter, quoted, strip_tabs });
         Ok(document)
+    }
+
+    /// The delimiters and documents that were opened after `latest`, and still lack their bodies.
+    pub(crate) fn pending_since(&self, latest: Option<HereDocument>) -> Vec<(Bytes, HereDocument)> {
+        let is_latest = |it: &PendingDocument| {
+            latest.as_ref().is_some_and(|latest| Arc::ptr_eq(&latest.0, &it.document.0))
+        };
+        let start = self.pending.iter().rposition(is_latest).map_or(0, |at| at + 1);
+        self.pending[start..].iter().map(|it| (it.delimiter.clone().into(), it.document.clone())).collect()
     }
 
     pub(crate) fn read_documents(&mut self) -> Result<()> {

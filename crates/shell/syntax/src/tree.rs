@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::{Arithmetic, Condition, Redirect, Word};
+use crate::{Arithmetic, Condition, HereDocument, Redirect, Word};
 
 /// Statements that run in order.
 pub type List = Vec<Statement>;
@@ -101,6 +101,8 @@ pub enum CommandKind {
         /// As written: bash checks it when the definition runs.
         name: Bytes,
         body: Arc<Command>,
+        /// Its here-documents whose bodies come after its end, each with its delimiter.
+        documents: Vec<(Bytes, HereDocument)>,
     },
     Coprocess {
         name: Option<Word>,

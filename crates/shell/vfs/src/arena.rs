@@ -2,7 +2,6 @@
 //! read into long runs of huge pages.
 
 use std::fs::File;
-use std::io::Read;
 
 use bytes::{Bytes, BytesMut};
 
@@ -20,44 +19,54 @@ pub(crate) struct Arena {
 
 impl Arena {
     /// Reads up to `size` bytes.
-    pub(crate) fn read(&mut self, mut file: File, size: u64) -> Result<Bytes> {
+    pub(crate) fn read(&mut self, file: File, size: u64) -> Result<Bytes> {
         let size = usize::try_from(size).map_err(|_| Error::OutOfMemory)?;
         self.total += size;
         if self.free.capacity() < size {
-            // A small bind takes no more than it needs.
-            let spare = if self.total < HUGE_PAGE / 2 { 0 } else { RUN };
+            // A small bind takes little more than it needs.
+            let spare = if self.total < HUGE_PAGE / 2 { self.total - size } else { RUN };
             let mut run = Vec::new();
             run.try_reserve_exact(size + spare).map_err(|_| Error::OutOfMemory)?;
-            let skipped = if spare == 0 { 0 } else { prefer_huge_pages(&mut run) };
+            prefer_huge_pages(run.as_ptr(), run.capacity());
+            let skipped = if spare == RUN { run.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
             self.free = BytesMut::from(Bytes::from(run));
             self.free = self.free.split_off(skipped.min(self.free.capacity()));
         }
-        self.free.resize(size, 0);
-        let mut filled = 0;
-        while filled < size {
-            match file.read(&mut self.free[filled..])? {
-                0 => break,
-                count => filled += count,
+        while self.free.len() < size {
+            let filled = self.free.len();
+            match rustix::io::read(&file, &mut self.free.spare_capacity_mut()[..size - filled]) {
+                Ok(([], _)) => break,
+                Ok((read, _)) => {
+                    let length = filled + read.len();
+                    // SAFETY: the call has initialized these bytes.
+                    unsafe { self.free.set_len(length) }
+                }
+                Err(error) => {
+                    self.free.clear();
+                    return Err(error.into());
+                }
             }
         }
-        self.free.truncate(filled);
         Ok(self.free.split().freeze())
     }
 }
 
-/// Gives the offset at which the huge pages begin.
+/// Asks for huge pages for an allocation, if it is large enough that the last of them wastes little.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(run: &mut Vec<u8>) -> usize {
-    let skipped = run.as_ptr().align_offset(HUGE_PAGE);
-    let pages = &mut run.spare_capacity_mut()[skipped..];
-    // SAFETY: the range lies inside the vector's allocation, and this advice changes no content.
-    unsafe {
-        libc::madvise(pages.as_mut_ptr().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
-    };
-    skipped
+pub(crate) fn prefer_huge_pages(start: *const u8, capacity: usize) {
+    if capacity >= 2 * HUGE_PAGE {
+        // Advice for only a part would split the mapping, which could then not grow in place.
+        // SAFETY: neither call reads or changes memory of ours.
+        unsafe {
+            let before = start.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            libc::madvise(
+                start.wrapping_sub(before).cast_mut().cast(),
+                before + capacity,
+                libc::MADV_HUGEPAGE,
+            );
+        }
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &mut Vec<u8>) -> usize {
-    0
-}
+pub(crate) fn prefer_huge_pages(_: *const u8, _: usize) {}

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use bytes::{Bytes, BytesMut};
 use rustix::fs::OFlags;
 
+use crate::arena::prefer_huge_pages;
 use crate::host::open_file;
 use crate::modify::{Parent, Target};
 use crate::node::Place;
@@ -77,7 +78,7 @@ impl Vfs {
                 (Some(backing), _) => backing,
                 (None, _) => {
                     state.tree.writable_mode(&trail.path)?;
-                    let metadata = state.tree.metadata(place)?;
+                    let metadata = state.tree.metadata_as_found(place)?;
                     if metadata.is_dir() {
                         return Err(Error::IsADirectory);
                     }
@@ -125,6 +126,26 @@ impl File {
         if let Backing::Device(device, _) = self.backing { Some(device) } else { None }
     }
 
+    /// Whether it was opened for reading alone.
+    pub fn is_read_only(&self) -> bool {
+        self.how == Open::Read
+    }
+
+    /// The same file for reading, with a position of its own at the start.
+    pub fn reopen(&self) -> Result<Self> {
+        let backing = match &self.backing {
+            Backing::Memory(id) => {
+                self.metadata()?.permit(Access::Read)?;
+                self.shared.state_mut().open.push(*id);
+                Backing::Memory(*id)
+            }
+            Backing::Frozen(content, metadata) => Backing::Frozen(content.clone(), *metadata),
+            Backing::Host(file, metadata) => Backing::Host(file.try_clone()?, *metadata),
+            Backing::Device(device, metadata) => Backing::Device(*device, *metadata),
+        };
+        Ok(Self { shared: self.shared.clone(), backing, how: Open::Read, position: 0 })
+    }
+
     pub fn is_on_host(&self) -> bool {
         matches!(self.backing, Backing::Host(..))
     }
@@ -157,6 +178,7 @@ impl File {
                 let size = most.min(if expected == 0 { 4096 } else { expected });
                 self.shared.quota.fits(size)?;
                 let mut block = Vec::with_capacity(size);
+                prefer_huge_pages(block.as_ptr(), size);
                 rustix::io::pread(file, rustix::buffer::spare_capacity(&mut block), self.position)?;
                 block.into()
             }
@@ -293,6 +315,10 @@ impl State {
 /// This copies only if a reader or a snapshot shares the content.
 fn in_place(content: &mut Bytes, edit: impl FnOnce(&mut BytesMut)) {
     let mut unique = BytesMut::from(std::mem::take(content));
+    let capacity = unique.capacity();
     edit(&mut unique);
+    if unique.capacity() > capacity {
+        prefer_huge_pages(unique.as_ptr(), unique.capacity());
+    }
     *content = unique.freeze();
 }

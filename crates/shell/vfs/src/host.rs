@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 
-use crate::{Bind, Error, Kind, Metadata, Quota, Result, path};
+use crate::{Bind, Error, Kind, Metadata, Quota, Result, path, recent};
 
 /// A bind that has been opened.
 #[derive(Debug)]
@@ -29,6 +29,8 @@ pub(crate) struct HostNode {
     /// From the mount's root. Empty for the root itself.
     pub(crate) path: Vec<u8>,
     pub(crate) kind: Kind,
+    /// As it was when the name was looked up, if that had to ask.
+    pub(crate) seen: Option<Box<Metadata>>,
 }
 
 /// An open host directory.
@@ -53,15 +55,12 @@ impl Mount {
     pub(crate) fn node(self: &Arc<Self>) -> HostNode {
         let kind = if self.file.is_some() { Kind::File } else { Kind::Directory };
         let path = self.file.clone().unwrap_or_default();
-        HostNode { mount: self.clone(), parent: self.root.clone(), path, kind }
+        HostNode { mount: self.clone(), parent: self.root.clone(), path, kind, seen: None }
     }
 
     pub(crate) fn directory(self: &Arc<Self>, path: &[u8]) -> Result<HostDirectory> {
-        let mut handle = self.root.clone();
-        for name in path::components(path) {
-            handle = open_directory(&handle, name)?.into();
-        }
-        Ok(HostDirectory { mount: self.clone(), handle, path: path.to_vec() })
+        let root = HostDirectory { mount: self.clone(), handle: self.root.clone(), path: Vec::new() };
+        path::components(path).try_fold(root, |directory, name| directory.node(name, Kind::Directory).enter())
     }
 }
 
@@ -81,9 +80,21 @@ impl HostNode {
     pub(crate) fn enter(&self) -> Result<HostDirectory> {
         let handle = match self.path.is_empty() {
             true => self.parent.clone(),
-            false => open_directory(&self.parent, self.name())?.into(),
+            false if let Some(handle) = recent::find(&self.mount, &self.path) => handle,
+            false => {
+                let handle = open_directory(&self.parent, self.name())?.into();
+                recent::remember(&self.mount, &self.path, &handle);
+                handle
+            }
         };
         Ok(HostDirectory { mount: self.mount.clone(), handle, path: self.path.clone() })
+    }
+
+    /// The entries of a directory, in no order.
+    pub(crate) fn list(&self) -> Result<Vec<HostNode>> {
+        let handle = Arc::new(open_directory(&self.parent, self.name())?);
+        HostDirectory { mount: self.mount.clone(), handle: handle.clone(), path: self.path.clone() }
+            .children_through(&handle)
     }
 
     pub(crate) fn open(&self, flags: OFlags) -> Result<(File, Metadata)> {
@@ -106,8 +117,16 @@ impl HostNode {
 
 impl HostDirectory {
     pub(crate) fn child(&self, name: &[u8]) -> Result<Option<HostNode>> {
+        let node = self.node(name, Kind::Directory);
+        if recent::find(&self.mount, &node.path).is_some() {
+            return Ok(Some(node));
+        }
         match rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW) {
-            Ok(stat) => Ok(Some(self.node(name, kind(FileType::from_raw_mode(stat.st_mode))))),
+            Ok(stat) => Ok(Some(HostNode {
+                kind: kind(FileType::from_raw_mode(stat.st_mode)),
+                seen: Some(metadata(&stat).into()),
+                ..node
+            })),
             Err(rustix::io::Errno::NOENT) => Ok(None),
             Err(errno) => Err(errno.into()),
         }
@@ -115,22 +134,45 @@ impl HostDirectory {
 
     /// In no order.
     pub(crate) fn children(&self) -> Result<Vec<HostNode>> {
+        self.children_through(&open_directory(&self.handle, b".")?)
+    }
+
+    /// `unread` is a handle on this directory that nothing has listed yet.
+    fn children_through(&self, unread: &OwnedFd) -> Result<Vec<HostNode>> {
         let mut children = Vec::new();
-        for entry in rustix::fs::Dir::new(open_directory(&self.handle, b".")?)? {
-            let entry = entry?;
-            match (entry.file_name().to_bytes(), entry.file_type()) {
+        let mut add = |name: &[u8], file_type| {
+            match (name, file_type) {
                 (b"." | b"..", _) => {}
                 (name, FileType::Unknown) => children.extend(self.child(name)?),
                 (name, known) => children.push(self.node(name, kind(known))),
             }
-        }
-        Ok(children)
+            Ok(())
+        };
+        each_entry(unread, &mut add).map(|()| children)
     }
 
     pub(crate) fn node(&self, name: &[u8], kind: Kind) -> HostNode {
         let path = path::join(&self.path, name);
-        HostNode { mount: self.mount.clone(), parent: self.handle.clone(), path, kind }
+        HostNode { mount: self.mount.clone(), parent: self.handle.clone(), path, kind, seen: None }
     }
+}
+
+#[cfg(target_os = "linux")]
+fn each_entry(directory: &OwnedFd, each: &mut dyn FnMut(&[u8], FileType) -> Result<()>) -> Result<()> {
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
+    let mut entries = rustix::fs::RawDir::new(directory, &mut buffer);
+    while let Some(entry) = entries.next().transpose()? {
+        each(entry.file_name().to_bytes(), entry.file_type())?;
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn each_entry(directory: &OwnedFd, each: &mut dyn FnMut(&[u8], FileType) -> Result<()>) -> Result<()> {
+    rustix::fs::Dir::read_from(directory)?.try_for_each(|entry| {
+        let entry = entry?;
+        each(entry.file_name().to_bytes(), entry.file_type())
+    })
 }
 
 /// Opens a regular file. A pipe or device could block, or reach beyond the bind, so it is refused.

@@ -25,14 +25,16 @@ mod error;
 mod file;
 mod guard;
 mod host;
+mod load;
 mod modify;
 mod node;
 pub mod path;
 mod quota;
+mod recent;
 mod resolve;
 mod tree;
 
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 pub use bind::{Bind, Mode};
 pub use bytes::Bytes;
@@ -42,6 +44,7 @@ pub use file::{File, Open};
 pub use guard::Guard;
 pub use node::{Access, Device, Entry, Kind, Metadata, Node};
 pub use quota::Quota;
+pub use recent::RecentDirectories;
 use tree::Tree;
 
 /// The one user.
@@ -55,7 +58,8 @@ pub const PROGRAM_MARK: &[u8] = b"#!strands-shell ";
 #[derive(Debug, Clone)]
 pub struct Vfs {
     shared: Arc<Shared>,
-    cwd: Arc<[u8]>,
+    /// Shared with clones until one of them moves, so that a rename reaches them all.
+    cwd: Arc<RwLock<Bytes>>,
     /// Permission bits that new files do not get.
     pub umask: u32,
 }
@@ -75,6 +79,7 @@ struct State {
     tree: Tree,
     /// An entry for each open file, which outlives its last name.
     open: Vec<tree::Id>,
+    working_directories: Vec<Weak<RwLock<Bytes>>>,
 }
 
 impl Default for Vfs {
@@ -94,8 +99,10 @@ impl Vfs {
     /// A filesystem of its own that starts with these files.
     pub fn new(files: &Snapshot, quota: Arc<Quota>) -> Self {
         quota.adjust(0, files.0.bytes);
-        let state = RwLock::new(State { tree: files.0.clone(), open: Vec::new() });
-        Self { shared: Arc::new(Shared { state, quota }), cwd: HOME.as_bytes().into(), umask: 0o022 }
+        let state =
+            RwLock::new(State { tree: files.0.clone(), open: Vec::new(), working_directories: Vec::new() });
+        let cwd = Arc::new(Bytes::from_static(HOME.as_bytes()).into());
+        Self { shared: Arc::new(Shared { state, quota }), cwd, umask: 0o022 }
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -124,9 +131,9 @@ impl Vfs {
         Ok(())
     }
 
-    /// The working directory, with links resolved.
-    pub fn cwd(&self) -> &[u8] {
-        &self.cwd
+    /// The working directory, with links resolved. It follows a rename that is made in the sandbox.
+    pub fn cwd(&self) -> Bytes {
+        self.cwd.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn set_cwd(&mut self, path: &[u8]) -> Result<()> {
@@ -135,8 +142,24 @@ impl Vfs {
             return Err(Error::NotADirectory);
         }
         self.access(&cwd, Access::Execute)?;
-        self.cwd = cwd.into();
+        self.cwd = Arc::new(Bytes::from(cwd).into());
+        let known = &mut self.state_mut().working_directories;
+        if known.len() == known.capacity() {
+            known.retain(|directory| directory.strong_count() > 0);
+            known.reserve(known.len());
+        }
+        known.push(Arc::downgrade(&self.cwd));
         Ok(())
+    }
+
+    /// Takes along every process that works in a directory that has moved. The paths are canonical.
+    fn move_working_directories(&self, from: &[u8], to: &[u8]) {
+        for directory in self.state().working_directories.iter().filter_map(Weak::upgrade) {
+            let mut directory = directory.write().unwrap_or_else(PoisonError::into_inner);
+            if path::is_within(&directory, from) {
+                *directory = [to, &directory[from.len()..]].concat().into();
+            }
+        }
     }
 
     fn state(&self) -> RwLockReadGuard<'_, State> {

@@ -11,7 +11,7 @@ use crate::host::{HostDirectory, HostNode, Stamp, permissions};
 use crate::node::Place;
 use crate::resolve::Trail;
 use crate::tree::{Body, Directory, Id, Inode, Slot, Tree};
-use crate::{Access, Error, Kind, Mode, Open, Quota, Result, State, Vfs, path};
+use crate::{Access, Error, Kind, Mode, Open, Quota, Result, State, Vfs, path, recent};
 
 /// A directory whose entries may be changed.
 pub(crate) enum Parent {
@@ -60,7 +60,7 @@ impl Vfs {
     pub fn hard_link(&self, existing: &[u8], path: &[u8]) -> Result<()> {
         let (tree, quota) = (&mut self.state_mut().tree, &self.shared.quota);
         let mut from = self.resolve(tree, existing, false)?;
-        if tree.kind(from.found()?)? == Kind::Directory || tree.metadata(from.found()?)?.system {
+        if tree.kind(from.found()?)? == Kind::Directory || tree.metadata_as_found(from.found()?)?.system {
             return Err(Error::NotPermitted);
         }
         let to = self.resolve(tree, path, false)?;
@@ -101,20 +101,21 @@ impl Vfs {
 
     /// Moves a file or a whole directory, between binds too.
     pub fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
-        match self.rename_in_place(from, to) {
-            Err(Error::CrossDevice) => {
-                // Nothing is removed until all has arrived.
-                self.copy_tree(from, to)?;
-                self.remove_tree(from)
-            }
-            other => other,
-        }
+        let [mut old, mut new] = Default::default();
+        let is_copied = match self.rename_in_place(from, to, [&mut old, &mut new]) {
+            Err(Error::CrossDevice) => self.copy_tree(from, to).map(|()| true),
+            other => other.map(|()| false),
+        }?;
+        self.move_working_directories(&old, &new);
+        // Nothing is removed until all has arrived.
+        if is_copied { self.remove_tree(&old) } else { Ok(()) }
     }
 
     /// Sets the permission bits, following a final link.
     pub fn set_mode(&self, path: &[u8], mode: u32) -> Result<()> {
         self.change(
             path,
+            true,
             |inode| inode.mode = mode & 0o7777,
             |node| {
                 let (parent, name, mode) = (&node.parent, node.name(), permissions(mode));
@@ -130,8 +131,29 @@ impl Vfs {
         accessed: Option<SystemTime>,
         modified: Option<SystemTime>,
     ) -> Result<()> {
+        self.change_times(path, true, accessed, modified)
+    }
+
+    /// As [`Vfs::set_times`], for a link itself.
+    pub fn set_link_times(
+        &self,
+        path: &[u8],
+        accessed: Option<SystemTime>,
+        modified: Option<SystemTime>,
+    ) -> Result<()> {
+        self.change_times(path, false, accessed, modified)
+    }
+
+    fn change_times(
+        &self,
+        path: &[u8],
+        follow: bool,
+        accessed: Option<SystemTime>,
+        modified: Option<SystemTime>,
+    ) -> Result<()> {
         self.change(
             path,
+            follow,
             |inode| {
                 inode.accessed = accessed.unwrap_or(inode.accessed);
                 inode.modified = modified.unwrap_or(inode.modified);
@@ -147,12 +169,13 @@ impl Vfs {
     fn change(
         &self,
         path: &[u8],
+        follow: bool,
         in_memory: impl FnOnce(&mut Inode),
         on_host: impl FnOnce(&HostNode) -> Result<()>,
     ) -> Result<()> {
         let tree = &mut self.state_mut().tree;
-        let mut trail = self.resolve(tree, path, true)?;
-        if tree.metadata(trail.found()?)?.system {
+        let mut trail = self.resolve(tree, path, follow)?;
+        if tree.metadata_as_found(trail.found()?)?.system {
             return Err(Error::NotPermitted);
         }
         match tree.target(&mut trail, true, &self.shared.quota)? {
@@ -192,6 +215,9 @@ impl Vfs {
         }
         match tree.parent(&mut trail, quota)? {
             Parent::Host(parent) => {
+                if directory {
+                    recent::forget();
+                }
                 let flags = if directory { AtFlags::REMOVEDIR } else { AtFlags::empty() };
                 Ok(rustix::fs::unlinkat(&parent.handle, trail.name(), flags)?)
             }
@@ -202,13 +228,15 @@ impl Vfs {
         }
     }
 
-    fn rename_in_place(&self, from_path: &[u8], to_path: &[u8]) -> Result<()> {
+    /// Sets `canonical` to the two paths, even if it then fails.
+    fn rename_in_place(&self, from_path: &[u8], to_path: &[u8], canonical: [&mut Vec<u8>; 2]) -> Result<()> {
         let (state, quota) = (&mut *self.state_mut(), &self.shared.quota);
         let tree = &mut state.tree;
         let (mut from, to) = (self.resolve(tree, from_path, false)?, self.resolve(tree, to_path, false)?);
-        let source = tree.metadata(from.found()?)?;
+        (*canonical[0], *canonical[1]) = (from.path.clone(), to.path.clone());
+        let source = tree.metadata_as_found(from.found()?)?;
         if let Ok(replaced) = to.found() {
-            if tree.metadata(replaced)?.is_same_file(&source) {
+            if tree.metadata_as_found(replaced)?.is_same_file(&source) {
                 return Ok(());
             }
             if !source.is_dir()
@@ -237,6 +265,9 @@ impl Vfs {
         let mut to = self.resolve(tree, to_path, false)?;
         match (old_parent, moved, tree.parent(&mut to, quota)?) {
             (Parent::Host(old), _, Parent::Host(new)) => {
+                if source.is_dir() {
+                    recent::forget();
+                }
                 Ok(rustix::fs::renameat(&old.handle, from.name(), &new.handle, to.name())?)
             }
             (Parent::Memory(old), Target::Memory(id), Parent::Memory(new)) => {
@@ -304,7 +335,7 @@ impl Tree {
     pub(crate) fn parent(&mut self, trail: &mut Trail, quota: &Quota) -> Result<Parent> {
         let index = trail.parent()?;
         let mode = self.writable_mode(&trail.path)?;
-        self.metadata(&trail.places[index])?.permit(Access::Write)?;
+        self.metadata_as_found(&trail.places[index])?.permit(Access::Write)?;
         if mode == Mode::Direct {
             return self.host_node(&trail.places[index])?.enter().map(Parent::Host);
         }

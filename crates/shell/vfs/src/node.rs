@@ -161,11 +161,18 @@ impl Vfs {
     }
 
     pub fn metadata(&self, path: &[u8]) -> Result<Metadata> {
-        self.lookup(path)?.metadata(self)
+        self.inspect(path, true).map(|found| found.1)
     }
 
     pub fn symlink_metadata(&self, path: &[u8]) -> Result<Metadata> {
-        self.lookup_link(path)?.metadata(self)
+        self.inspect(path, false).map(|found| found.1)
+    }
+
+    /// Finds a file, or a link itself unless `follow`, and describes it. It asks the host only once.
+    pub fn inspect(&self, path: &[u8], follow: bool) -> Result<(Node, Metadata)> {
+        let tree = &self.state().tree;
+        let place = self.resolve(tree, path, follow)?.found()?.clone();
+        tree.metadata_as_found(&place).map(|metadata| (Node(place), metadata))
     }
 
     pub fn read(&self, path: &[u8]) -> Result<Bytes> {
@@ -190,7 +197,7 @@ impl Vfs {
     pub fn access(&self, path: &[u8], access: Access) -> Result<()> {
         let tree = &self.state().tree;
         let trail = self.resolve(tree, path, true)?;
-        tree.metadata(trail.found()?)?.permit(access)?;
+        tree.metadata_as_found(trail.found()?)?.permit(access)?;
         if access == Access::Write { tree.writable_mode(&trail.path).map(drop) } else { Ok(()) }
     }
 }
@@ -265,6 +272,12 @@ impl Tree {
         }
     }
 
+    /// For a place that was resolved a moment ago, about which the host need not be asked again.
+    pub(crate) fn metadata_as_found(&self, place: &Place) -> Result<Metadata> {
+        let seen = if let Place::Host(node) = place { node.seen.as_deref().copied() } else { None };
+        seen.map_or_else(|| self.metadata(place), Ok)
+    }
+
     pub(crate) fn link_target(&self, place: &Place) -> Result<Option<Vec<u8>>> {
         match place {
             Place::Memory(id) => match &self.get(*id)?.body {
@@ -278,11 +291,12 @@ impl Tree {
 
     pub(crate) fn entries(&self, place: &Place) -> Result<Vec<Entry>> {
         let (upper, lower) = match place {
-            Place::Host(node) => (None, Some(node.enter())),
+            Place::Host(node) => (None, Some(node.list())),
             Place::Memory(id) => match &self.get(*id)?.body {
-                Body::Directory(directory) => {
-                    (Some(&directory.slots), directory.lower.as_ref().map(|(mount, at)| mount.directory(at)))
-                }
+                Body::Directory(directory) => (
+                    Some(&directory.slots),
+                    directory.lower.as_ref().map(|(mount, at)| mount.directory(at)?.children()),
+                ),
                 Body::Descriptors => (None, None),
                 _ => return Err(Error::NotADirectory),
             },
@@ -299,7 +313,7 @@ impl Tree {
             Some(Err(Error::NotFound | Error::NotADirectory)) if upper.is_some() => return Ok(entries),
             Some(lower) => lower?,
         };
-        for node in lower.children()? {
+        for node in lower {
             if !upper.is_some_and(|slots| slots.contains_key(node.name())) && !self.hides(&node) {
                 let (name, kind) = (node.name().into(), node.kind);
                 entries.push(Entry { name, kind, node: Node(Place::Host(node.into())) });

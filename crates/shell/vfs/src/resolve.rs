@@ -50,7 +50,7 @@ impl Vfs {
         trail.path.push(b'/');
         let mut links = 0;
         if !path.starts_with(b"/") {
-            tree.walk(&mut trail, &self.cwd, true, &mut links)?;
+            tree.walk(&mut trail, &self.cwd(), true, &mut links)?;
         }
         tree.walk(&mut trail, path, follow, &mut links)?;
         Ok(trail)

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::time::SystemTime;
 
 use strands_shell_kit::text::show;
-use strands_shell_kit::vfs::{self, path};
+use strands_shell_kit::vfs::{self, RecentDirectories, path};
 use strands_shell_kit::{About, Context, Error, Lease, Result, Writer, fail};
 
 use crate::files::place::create_with_mode;
@@ -20,6 +20,7 @@ pub(super) struct Target {
     /// Directories get their attributes last, so that they can be filled first.
     directories: Vec<(Vec<u8>, Attributes)>,
     lease: Lease,
+    _recent: RecentDirectories,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +32,13 @@ pub(super) struct Attributes {
 impl Target {
     pub(super) fn new(cx: &Context, directory: &[u8]) -> Result<Self> {
         let root = cx.fs.canonicalize(&path::join(directory, b".")).about(directory)?;
-        Ok(Self { root, checked: None, directories: Vec::new(), lease: cx.budget.lease() })
+        Ok(Self {
+            root,
+            checked: None,
+            directories: Vec::new(),
+            lease: cx.budget.lease(),
+            _recent: RecentDirectories::keep(),
+        })
     }
 
     /// Where a member goes. The directories above it are made.

@@ -373,7 +373,7 @@ impl Machine<'_, '_> {
                 };
                 let words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
                 let Some(widths) = words.map(width).collect() else { fail!("invalid FIELDWIDTHS value") };
-                Splitter::Widths(widths)
+                Splitter::Widths(self.program.locale, widths)
             }
             _ => {
                 let separator = self.to_text(self.globals[slot::FS].clone());

@@ -20,7 +20,9 @@ use crate::locale::Locale;
 pub(crate) const UTILITIES: &[Utility] =
     &[Utility::new("awk", awk).failing_with(2), Utility::new("gawk", awk).failing_with(2)];
 
-const OPTIONS: &str = "+F,field-separator= v,assign= f,file= e,source= i,include= k,csv";
+// Intervals are always understood, which is what `-r` asks for.
+const OPTIONS: &str =
+    "+F,field-separator= v,assign= f,file= e,source= i,include= k,csv b,characters-as-bytes r,re-interval";
 
 fn awk(cx: &mut Context) -> Result<i32> {
     let mut options = Options::parse(cx.args, OPTIONS)?;
@@ -43,7 +45,8 @@ fn awk(cx: &mut Context) -> Result<i32> {
         }
         sources.push(options.operands.remove(0).to_vec());
     }
-    let program = parser::parse(&sources.join(&b'\n'), Locale::of(cx), cx.budget)
-        .map_err(|error| error.with_status(1))?;
+    let locale = if options.has("b") { Locale::Bytes } else { Locale::of(cx) };
+    let program =
+        parser::parse(&sources.join(&b'\n'), locale, cx.budget).map_err(|error| error.with_status(1))?;
     machine::run(cx, &program, &options)
 }

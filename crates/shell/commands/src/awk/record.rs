@@ -5,10 +5,11 @@ use std::ops::Range;
 use memchr::{memchr, memchr3};
 use strands_shell_kit::Result;
 use strands_shell_kit::regex::Regex;
-use strands_shell_kit::text::{char_offset, first_char};
+use strands_shell_kit::text::first_char;
 
 use super::value::Value;
 use crate::heap::{Charge, Meter};
+use crate::locale::Locale;
 
 /// How text is cut into fields.
 #[derive(Clone, Default)]
@@ -21,7 +22,7 @@ pub(super) enum Splitter {
     /// `FPAT`
     Content(Regex),
     /// `FIELDWIDTHS`: the characters to skip and to take.
-    Widths(Vec<(usize, usize)>),
+    Widths(Locale, Vec<(usize, usize)>),
     Csv,
 }
 
@@ -109,9 +110,9 @@ impl Splitter {
                 Some(found) if found.end == at && index > 0 => regex.find_at(text, at + 1)?.and_then(until),
                 found => found.and_then(until),
             },
-            Self::Widths(widths) => widths.get(index).and_then(|&(skip, width)| {
-                let start = at + char_offset(&text[at..], skip);
-                until(start..start + char_offset(&text[start..], width))
+            Self::Widths(locale, widths) => widths.get(index).and_then(|&(skip, width)| {
+                let start = at + locale.offset(&text[at..], skip);
+                until(start..start + locale.offset(&text[start..], width))
             }),
             Self::Csv => {
                 let mut is_quoted = false;

@@ -30,12 +30,25 @@ pub(crate) fn dd(cx: &mut Context) -> Result<i32> {
             _ => fail!("unrecognized operand '{}'", show(operand)),
         }
     }
-    let known = ["append", "fullblock", "lcase", "none", "notrunc", "noxfer", "progress", "ucase"];
+    let known = [
+        "append",
+        "fullblock",
+        "lcase",
+        "none",
+        "notrunc",
+        "noxfer",
+        "progress",
+        "ucase",
+        "count_bytes",
+        "skip_bytes",
+        "seek_bytes",
+    ];
     if let Some(word) = words.iter().find(|word| !known.contains(&&*show(word))) {
         fail!("invalid flag or conversion: '{}'", show(word));
     }
     let has = |word: &str| words.contains(&word.as_bytes());
-    let (mut input, start) = (cx.open(from).cannot("open", from)?, sought.saturating_mul(sizes[1]));
+    let bytes = |number: u64, flag, size| if has(flag) { number } else { number.saturating_mul(size) };
+    let (mut input, start) = (cx.open(from).cannot("open", from)?, bytes(sought, "seek_bytes", sizes[1]));
     if let Some(to) = to {
         if !has("notrunc") {
             cx.fs.open(to, Open::Append).and_then(|mut file| file.set_len(start)).cannot("open", to)?;
@@ -46,8 +59,8 @@ pub(crate) fn dd(cx: &mut Context) -> Result<i32> {
     if start > 0 && !cx.out.stream().seek(start) {
         fail!("cannot seek in the output");
     }
-    skip(&mut input, skipped.saturating_mul(sizes[0]))?;
-    let (mut copied, wanted) = (0, count.saturating_mul(sizes[0]));
+    skip(&mut input, bytes(skipped, "skip_bytes", sizes[0]))?;
+    let (mut copied, wanted) = (0, bytes(count, "count_bytes", sizes[0]));
     while copied < wanted && !input.is_at_end()? {
         let block = input.peek()?;
         let length = (wanted - copied).min(block.len() as u64) as usize;

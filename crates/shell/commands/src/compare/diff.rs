@@ -8,19 +8,29 @@ use foldhash::HashMap;
 use strands_shell_kit::glob::Glob;
 use strands_shell_kit::regex::{Flags, Regex, Syntax};
 use strands_shell_kit::text::{lower, map_chars, show};
-use strands_shell_kit::vfs::{self, Metadata, path};
+use strands_shell_kit::vfs::{self, Metadata, Node, RecentDirectories, path};
 use strands_shell_kit::{About, Bytes, Context, Options, Result, fail};
 
 use super::changes::{Change, changes};
 use super::format::Printer;
+use super::templates;
 
 const OPTIONS: &str = "normal q,brief s,report-identical-files c C= context? u U= unified? y,side-by-side \
     W,width= suppress-common-lines p,show-c-function F,show-function-line= L,label= r,recursive \
     no-dereference N,new-file x,exclude= X,exclude-from= i,ignore-case Z,ignore-trailing-space \
     b,ignore-space-change w,ignore-all-space B,ignore-blank-lines I,ignore-matching-lines= a,text \
-    strip-trailing-cr d,minimal color? unchanged-line-format= old-line-format= new-line-format=";
+    strip-trailing-cr d,minimal color? unchanged-line-format= old-line-format= new-line-format= \
+    old-group-format= new-group-format= changed-group-format= unchanged-group-format=";
 const LOOSENING: &[&str] = &["i", "Z", "b", "w", "strip-trailing-cr"];
-const LINE_FORMATS: [&str; 3] = ["old-line-format", "new-line-format", "unchanged-line-format"];
+const FORMATS: [&str; 7] = [
+    "old-line-format",
+    "new-line-format",
+    "unchanged-line-format",
+    "old-group-format",
+    "new-group-format",
+    "changed-group-format",
+    "unchanged-group-format",
+];
 
 struct Diff<'a> {
     options: &'a Options<'a>,
@@ -69,6 +79,7 @@ pub(super) fn diff(cx: &mut Context) -> Result<i32> {
         false => it.to_vec(),
     };
     let (old, new) = (inside(old, new), inside(new, old));
+    let _directories = RecentDirectories::keep();
     diff.pair(cx, [&old, &new], 0)
 }
 
@@ -77,9 +88,8 @@ impl Diff<'_> {
         cx.budget.check_stack()?;
         let (options, fs) = (self.options, cx.fs);
         let found = names.map(|name| match name {
-            b"-" => fs.metadata(b"/dev/stdin"),
-            _ if options.has("no-dereference") => fs.symlink_metadata(name),
-            _ => fs.metadata(name),
+            b"-" => fs.inspect(b"/dev/stdin", true),
+            _ => fs.inspect(name, !options.has("no-dereference")),
         });
         for side in 0..2 {
             let counts_as_empty = options.has("N") && found[1 - side].is_ok();
@@ -90,11 +100,12 @@ impl Diff<'_> {
             }
         }
         let ([old, new], found) = (names.map(show), found.map(Result::ok));
-        let kinds = [0, 1].map(|side| match found[side].as_ref().or(found[1 - side].as_ref()) {
-            Some(it) if it.is_dir() => "directory",
-            Some(it) if it.is_symlink() => "symbolic link",
-            _ => "regular file",
-        });
+        let kinds =
+            [0, 1].map(|side| match found[side].as_ref().or(found[1 - side].as_ref()).map(|it| it.1) {
+                Some(it) if it.is_dir() => "directory",
+                Some(it) if it.is_symlink() => "symbolic link",
+                _ => "regular file",
+            });
         match kinds {
             [a, b] if a != b => writeln!(cx.out, "File {old} is a {a} while file {new} is a {b}").map(|()| 1),
             ["directory", _] if depth > 0 && !options.has("r") => {
@@ -131,19 +142,19 @@ impl Diff<'_> {
         &self,
         cx: &mut Context,
         names: [&[u8]; 2],
-        found: [Option<Metadata>; 2],
+        found: [Option<(Node, Metadata)>; 2],
         depth: usize,
     ) -> Result<i32> {
         let options = self.options;
-        let read = |side: usize| match found[side] {
-            Some(_) => cx.open(names[side]).and_then(|mut file| file.read_all()).about(names[side]),
+        let read = |side: usize| match &found[side] {
+            Some((node, _)) => cx.open_node(node).and_then(|mut file| file.read_all()).about(names[side]),
             None => Ok(Bytes::new()),
         };
         let first = read(0)?;
         let texts = [first.clone(), if names[0] == names[1] { first } else { read(1)? }];
         let labels = [0, 1].map(|side| options.values("L").nth(side));
         let [old, new] = [0, 1].map(|side| show(labels[side].unwrap_or(names[side])));
-        let shows_all = self.style == "y" || options.last_of(&LINE_FORMATS).is_some();
+        let shows_all = self.style == "y" || options.last_of(&FORMATS).is_some();
         let is_binary =
             !options.has("a") && texts.iter().any(|text| text[..text.len().min(8192)].contains(&0));
         let is_exact = options.last_of(LOOSENING).is_none() && !options.has("B") && self.ignored.is_empty();
@@ -174,7 +185,10 @@ impl Diff<'_> {
                     )?;
                 }
                 let titles = [0, 1].map(|side| {
-                    labels[side].map_or_else(|| self.title(names[side], &found[side]), Vec::from)
+                    labels[side].map_or_else(
+                        || self.title(names[side], found[side].as_ref().map(|it| &it.1)),
+                        Vec::from,
+                    )
                 });
                 self.print(cx, [&a, &b], &changes, &hunks, titles)?;
             }
@@ -221,8 +235,8 @@ impl Diff<'_> {
         Ok(false)
     }
 
-    fn title(&self, name: &[u8], metadata: &Option<Metadata>) -> Vec<u8> {
-        let time = metadata.as_ref().map_or(SystemTime::UNIX_EPOCH, |it| it.modified);
+    fn title(&self, name: &[u8], metadata: Option<&Metadata>) -> Vec<u8> {
+        let time = metadata.map_or(SystemTime::UNIX_EPOCH, |it| it.modified);
         let time = jiff::Timestamp::try_from(time).unwrap_or_default().strftime("%F %T.%N +0000");
         let quote: &[u8] = if name.contains(&b' ') { b"\"" } else { b"" };
         [quote, name, quote, format!("\t{time}").as_bytes()].concat()
@@ -237,8 +251,8 @@ impl Diff<'_> {
         titles: [Vec<u8>; 2],
     ) -> Result<()> {
         let options = self.options;
-        if options.last_of(&LINE_FORMATS).is_some() {
-            return self.print_formatted(cx, lines, changes);
+        if options.last_of(&FORMATS).is_some() {
+            return templates::print(&mut cx.out, FORMATS.map(|name| options.value(name)), lines, changes);
         }
         let colored = options.value("color") == Some(b"always");
         let mut printer = Printer {
@@ -263,36 +277,6 @@ impl Diff<'_> {
             .try_for_each(|(mark, title)| printer.line("1", *mark, &[&title[..], b"\n"].concat()))?;
         let print = if self.style == "u" { Printer::unified } else { Printer::context };
         hunks.iter().try_for_each(|hunk| print(&mut printer, hunk, self.context))
-    }
-
-    fn print_formatted(&self, cx: &mut Context, [a, b]: [&[&[u8]]; 2], changes: &[Change]) -> Result<()> {
-        let (formats, mut at) = (LINE_FORMATS.map(|name| self.options.value(name).unwrap_or(b"%l\n")), 0);
-        for [old, new] in changes.iter().chain([&[a.len()..a.len(), 0..0]]) {
-            for (file, range, format) in
-                [(a, at..old.start, formats[2]), (a, old.clone(), formats[0]), (b, new.clone(), formats[1])]
-            {
-                for number in range {
-                    let (line, mut rest) = (file[number], format);
-                    while !rest.is_empty() {
-                        let length = match rest {
-                            [b'%', b'L', ..] => cx.out.write(line).map(|()| 2),
-                            [b'%', b'l', ..] => {
-                                cx.out.write(line.strip_suffix(b"\n").unwrap_or(line)).map(|()| 2)
-                            }
-                            [b'%', b'd', b'n', ..] => cx.out.number(number + 1).map(|()| 3),
-                            [b'%', b'%', ..] => cx.out.byte(b'%').map(|()| 2),
-                            [b'%', ..] => {
-                                fail!("a line format can have %L, %l, %dn and %%, but not '{}'", show(rest))
-                            }
-                            _ => cx.out.byte(rest[0]).map(|()| 1),
-                        };
-                        rest = &rest[length?..];
-                    }
-                }
-            }
-            at = old.end;
-        }
-        Ok(())
     }
 }
 

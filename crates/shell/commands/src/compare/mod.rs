@@ -6,6 +6,7 @@ mod diff;
 mod format;
 mod hunks;
 mod patch;
+mod templates;
 
 use strands_shell_kit::{Budget, Lease, Result, Utility};
 

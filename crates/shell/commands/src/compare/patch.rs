@@ -45,7 +45,7 @@ pub(super) fn patch(cx: &mut Context) -> Result<i32> {
     let text = match options.value("i").or(options.operands.get(1).copied()) {
         None | Some(b"-") => cx.stdin().read_all()?,
         Some(name) => cx
-            .open(&path::join(fs.cwd(), name))
+            .open(&path::join(&fs.cwd(), name))
             .and_then(|mut it| it.read_all())
             .cannot("open patch file", name)?,
     };
@@ -60,7 +60,7 @@ pub(super) fn patch(cx: &mut Context) -> Result<i32> {
     let stdout = || Writer::new(cx.out.stream().clone(), cx.budget);
     let (output, messages) = match options.value("o").filter(|_| !options.has("dry-run")) {
         Some(b"-") => (Some(stdout()), cx.stderr()),
-        Some(name) => (Some(cx.create(&path::join(fs.cwd(), name), Open::Write).about(name)?), stdout()),
+        Some(name) => (Some(cx.create(&path::join(&fs.cwd(), name), Open::Write).about(name)?), stdout()),
         None => (None, stdout()),
     };
     let (strip, fuzz) =

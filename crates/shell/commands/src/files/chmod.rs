@@ -1,7 +1,7 @@
 //! `chmod`
 
 use strands_shell_kit::text::{apply_mode, show};
-use strands_shell_kit::vfs::{Kind, Metadata};
+use strands_shell_kit::vfs::{Kind, Metadata, RecentDirectories};
 use strands_shell_kit::{About, Context, Follow, Options, Result, Step, Visit, Walk, fail};
 
 pub(crate) fn chmod(cx: &mut Context) -> Result<i32> {
@@ -21,6 +21,7 @@ pub(crate) fn chmod(cx: &mut Context) -> Result<i32> {
     if apply_mode(mode, 0, false, 0).is_none() {
         fail!("invalid mode: '{}'", show(mode));
     }
+    let _directories = RecentDirectories::keep();
     let mut status = 0;
     for file in files {
         let mut walk = Walk::new(cx.fs, cx.budget, file, Follow::Start);

@@ -13,7 +13,7 @@ use crate::text::records::pour;
 
 const CP: &str = "a,archive b backup? d f,force H i,interactive l,link L,dereference n,no-clobber no-preserve= \
     p P,no-dereference parents preserve? r,R,recursive remove-destination s,symbolic-link S,suffix= \
-    t,target-directory= T,no-target-directory u update? v,verbose";
+    t,target-directory= T,no-target-directory u update? v,verbose reflink? sparse= x,one-file-system";
 
 struct Copier<'a> {
     options: &'a Options<'a>,
@@ -26,6 +26,17 @@ struct Copier<'a> {
 
 pub(crate) fn cp(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, CP)?;
+    // Where a copy may or may not share blocks or have holes, its content is the same.
+    if options
+        .flags
+        .iter()
+        .any(|flag| flag.name == "reflink" && !matches!(flag.value, Some(b"auto" | b"never")))
+    {
+        fail!("failed to clone: Operation not supported; use --reflink=auto");
+    }
+    if let Some(other) = options.value("sparse").filter(|it| !matches!(*it, b"auto" | b"always" | b"never")) {
+        fail!("invalid argument '{}' for '--sparse'", show(other));
+    }
     let recursive = options.last_of(&["a", "r"]).is_some();
     let follow = match options.last_of(&["a", "d", "H", "L", "P"]) {
         Some("L") => Follow::Always,
@@ -82,6 +93,7 @@ impl Copier<'_> {
             cx.fs.create_dir_all(path::parent(to)).cannot("make directory", path::parent(to))?;
         }
         let (mut walk, mut status) = (Walk::new(cx.fs, cx.budget, from, follow), 0);
+        walk.stays_in_bind = self.options.has("x");
         // The copy's root, and for each open directory whether its copy is new, or `None` if it has none.
         let (mut root, mut made) = (None::<Metadata>, Vec::new());
         let destination = |visit: &Visit| match &visit.path[from.len()..] {

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use strands_shell_kit::text::{apply_mode, parse_size, show};
-use strands_shell_kit::vfs::{self, Kind, Open, path};
+use strands_shell_kit::vfs::{self, Kind, Open, Vfs, path};
 use strands_shell_kit::{About, Context, Options, Result, fail};
 
 use super::each_operand;
@@ -45,10 +45,12 @@ fn make(cx: &mut Context, directory: &[u8], verb: Option<&str>) -> Result<bool> 
 }
 
 pub(crate) fn touch(cx: &mut Context) -> Result<i32> {
-    let options = Options::parse(cx.args, "a c,no-create d,date= m r,reference= t=")?;
+    let options =
+        Options::parse(cx.args, "a c,no-create d,date= f h,no-dereference m r,reference= t= time=")?;
+    let metadata = if options.has("h") { Vfs::symlink_metadata } else { Vfs::metadata };
     let mut times = match options.value("r") {
         Some(file) => {
-            cx.fs.metadata(file).map(|it| [it.accessed, it.modified]).cannot("get attributes of", file)?
+            metadata(cx.fs, file).map(|it| [it.accessed, it.modified]).cannot("get attributes of", file)?
         }
         None => [SystemTime::now(); 2],
     };
@@ -61,12 +63,24 @@ pub(crate) fn touch(cx: &mut Context) -> Result<i32> {
             None => fail!("invalid date format '{}'", show(given)),
         }
     }
-    let accessed = (options.has("a") || !options.has("m")).then_some(times[0]);
-    let modified = (options.has("m") || !options.has("a")).then_some(times[1]);
+    let (access, modify) = match options.value("time") {
+        None => (options.has("a"), options.has("m")),
+        Some(b"atime" | b"access" | b"use") => (true, options.has("m")),
+        Some(b"mtime" | b"modify") => (options.has("a"), true),
+        Some(other) => fail!("invalid argument '{}' for '--time'", show(other)),
+    };
+    let (accessed, modified) =
+        ((access || !modify).then_some(times[0]), (modify || !access).then_some(times[1]));
     each_operand(cx, &options, |cx, file| {
-        match cx.fs.metadata(file) {
+        match metadata(cx.fs, file) {
+            Ok(found) if found.is_symlink() => {
+                return cx.fs.set_link_times(file, accessed, modified).cannot("touch", file);
+            }
             Ok(found) if found.kind == Kind::Device => return Ok(()),
             Err(vfs::Error::NotFound) if options.has("c") => return Ok(()),
+            Err(error) if options.has("h") => {
+                return Err(error).context(|| format!("setting times of '{}'", show(file)));
+            }
             Err(_) => drop(cx.fs.open(file, Open::Append).cannot("touch", file)?),
             Ok(_) => {}
         }

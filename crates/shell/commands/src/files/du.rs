@@ -8,10 +8,11 @@ use strands_shell_kit::vfs::{Kind, path};
 use strands_shell_kit::{About, Context, Follow, Options, Result, Step, Walk, fail};
 
 use super::allocated;
+use crate::text::records::records;
 
 const OPTIONS: &str = "0,null a,all apparent-size b,bytes B,block-size= c,total d,max-depth= D,H,dereference-args \
     exclude= h,human-readable inodes k l,count-links L,dereference m P,no-dereference s,summarize \
-    S,separate-dirs si t,threshold=";
+    S,separate-dirs si t,threshold= x,one-file-system X,exclude-from= files0-from=";
 
 pub(crate) fn du(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, OPTIONS)?;
@@ -51,13 +52,25 @@ pub(crate) fn du(cx: &mut Context) -> Result<i32> {
         _ => Follow::Never,
     };
     let (apparent, separate) = (options.last_of(&["apparent-size", "b"]).is_some(), options.has("S"));
-    let excluded: Vec<_> = options.values("exclude").map(Glob::new).collect();
-    let may_repeat = options.operands.len() > 1 || follow == Follow::Always;
+    let mut excluded: Vec<_> = options.values("exclude").map(Glob::new).collect();
+    for list in options.values("X") {
+        let text = cx.open(list).about(list)?.read_all()?;
+        cx.budget.fits(text.len().saturating_mul(64))?;
+        excluded.extend(records(&text, b'\n').map(|line| Glob::new(line.trim_ascii_end())));
+    }
+    let list = options.value("files0-from").map(|path| cx.open(path).about(path)?.read_all()).transpose()?;
+    let starts = match &list {
+        Some(list) => cx.budget.fits(list.len() * size_of::<&[u8]>()).map(|()| records(list, 0).collect())?,
+        None if options.operands.is_empty() => vec![&b"."[..]],
+        None => options.operands.clone(),
+    };
+    let may_repeat = starts.len() > 1 || follow == Follow::Always;
     let (mut seen, mut total, mut status) = (HashSet::new(), 0, 0);
 
-    for start in if options.operands.is_empty() { &[b"." as &[u8]] } else { &options.operands[..] } {
+    for start in starts {
         // The sum so far of each open directory, or `None` for one that is left out.
         let (mut walk, mut sums) = (Walk::new(cx.fs, cx.budget, start, follow), Vec::<Option<u64>>::new());
+        walk.stays_in_bind = options.has("x");
         while let Some(step) = walk.step()? {
             let (visit, bytes) = match step {
                 Step::Failed { path, error } => {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::{Duration, SystemTime};
 
 use strands_shell_kit::glob::Glob;
-use strands_shell_kit::text::{human_size, parse, parse_size, show};
+use strands_shell_kit::text::{chars, first_char, human_size, parse, parse_size, show};
 use strands_shell_kit::vfs::{self, Kind, Metadata, Node, path};
 use strands_shell_kit::{About, Context, Options, Result, fail};
 
@@ -17,7 +17,7 @@ use crate::text::sort::compare_versions;
 const OPTIONS: &str = "1 a,all A,almost-all block-size= B,ignore-backups c C color? d,directory f F,classify \
     full-time g G,no-group group-directories-first h,human-readable H,dereference-command-line hide= i,inode \
     I,ignore= k,kibibytes l L,dereference m n,numeric-uid-gid N,literal o p Q,quote-name r,reverse R,recursive \
-    s,size S si sort= t time-style= u U v w,width= x X";
+    s,size S si sort= t time-style= u U v w,width= x X b,escape q,hide-control-chars time= zero";
 const HALF_A_YEAR: Duration = Duration::from_secs(15_778_476);
 
 struct Item {
@@ -32,6 +32,7 @@ struct Listing<'a> {
     options: &'a Options<'a>,
     long: bool,
     order: &'static str,
+    by_access: bool,
     needs_metadata: bool,
     ignored: Vec<Glob>,
     /// For old files, and for recent ones.
@@ -125,8 +126,14 @@ impl<'a> Listing<'a> {
             (Some("sort"), Some(b"none")) | (Some("f"), _) => "U",
             (Some("sort"), Some(b"name")) => "",
             (Some("sort"), Some(other)) => fail!("invalid argument '{}' for '--sort'", show(other)),
-            (None, _) if !long && options.last_of(&["c", "u"]).is_some() => "t",
+            (None, _) if !long && options.last_of(&["c", "u", "time"]).is_some() => "t",
             (flag, _) => flag.unwrap_or_default(),
+        };
+        let by_access = match options.value("time") {
+            None => options.has("u"),
+            Some(b"atime" | b"access" | b"use") => true,
+            Some(b"mtime" | b"modification" | b"ctime" | b"status") => false,
+            Some(other) => fail!("invalid argument '{}' for '--time'", show(other)),
         };
         let default: &[u8] = if options.has("full-time") { b"full-iso" } else { b"locale" };
         let time_formats: [&[u8]; 2] = match options.value("time-style").unwrap_or(default) {
@@ -149,6 +156,7 @@ impl<'a> Listing<'a> {
             options,
             long,
             order,
+            by_access,
             needs_metadata,
             ignored: patterns.map(Glob::new).collect(),
             time_formats,
@@ -203,7 +211,7 @@ impl<'a> Listing<'a> {
     }
 
     fn time(&self, file: &Metadata) -> SystemTime {
-        if self.options.has("u") { file.accessed } else { file.modified }
+        if self.by_access { file.accessed } else { file.modified }
     }
 
     fn size(&self, bytes: u64, unit: u64) -> String {
@@ -243,7 +251,7 @@ impl<'a> Listing<'a> {
         let widths: Vec<_> = (0..).map_while(widest).collect();
         let (zone, now) = (zone(cx), SystemTime::now());
         let layout = self.options.last_of(&["1", "C", "m", "x"]).filter(|&it| !self.long && it != "1");
-        let mut texts = Vec::new();
+        let (mut texts, ending) = (Vec::new(), if self.options.has("zero") { 0 } else { b'\n' });
         for (item, cells) in items.iter().zip(&details) {
             let mut text = Vec::new();
             for ((cell, left), &width) in cells.iter().zip(&widths) {
@@ -259,7 +267,7 @@ impl<'a> Listing<'a> {
             }
             self.name(cx, &mut text, item, directory)?;
             match layout {
-                None => cx.out.line(&text)?,
+                None => cx.out.write(&text).and_then(|()| cx.out.byte(ending))?,
                 Some(_) => texts.push(text),
             }
         }
@@ -273,10 +281,21 @@ impl<'a> Listing<'a> {
     }
 
     fn name(&self, cx: &Context, text: &mut Vec<u8>, item: &Item, directory: &[u8]) -> Result<()> {
-        let quoted = self.options.last_of(&["N", "Q"]) == Some("Q");
-        let push = |text: &mut Vec<u8>, name: &[u8]| match quoted {
-            true => text.extend(format!("\"{}\"", name.escape_ascii()).replace("\\'", "'").bytes()),
-            false => text.extend(name),
+        let quoting = self
+            .options
+            .last_of(&["b", "N", "Q"])
+            .filter(|&it| it != "N")
+            .or(self.options.last_of(&["q", "zero"]).filter(|&it| it == "q"));
+        let push = |text: &mut Vec<u8>, name: &[u8]| match quoting {
+            Some("Q") => text.extend(format!("\"{}\"", name.escape_ascii()).replace("\\'", "'").bytes()),
+            Some(style) => chars(name).for_each(|character| match (first_char(character).0, style) {
+                (Some(' ' | '\\'), "b") => text.extend([b'\\', character[0]]),
+                (Some(it), _) if !it.is_control() => text.extend(character),
+                (_, "q") => text.push(b'?'),
+                (Some(it @ '\x07'..='\r'), _) => text.extend([b'\\', b"abtnvfr"[it as usize - 7]]),
+                _ => character.iter().for_each(|byte| text.extend(format!("\\{byte:03o}").bytes())),
+            }),
+            None => text.extend(name),
         };
         let color = match item.kind {
             _ if !matches!(

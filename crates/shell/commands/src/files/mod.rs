@@ -12,7 +12,7 @@ mod remove;
 mod stat;
 mod tree;
 
-use strands_shell_kit::vfs::Metadata;
+use strands_shell_kit::vfs::{Metadata, RecentDirectories};
 use strands_shell_kit::{Context, Options, Result, Utility, fail};
 
 pub(crate) const UTILITIES: &[Utility] = &[
@@ -48,6 +48,7 @@ fn each_operand(
     if options.operands.is_empty() {
         fail!("missing operand");
     }
+    let _directories = RecentDirectories::keep();
     options.operands.iter().try_fold(0, |status, operand| {
         cx.budget.check()?;
         each(cx, operand).map(|()| status).or_else(|error| cx.report(error))

@@ -57,7 +57,7 @@ pub(crate) fn realpath(cx: &mut Context) -> Result<i32> {
     let (options, fs, mut status) = (Options::parse(cx.args, list)?, cx.fs, 0);
     let missing = missing(&options).unwrap_or(Missing::Last);
     let real = |given: &[u8]| {
-        let normal = path::normalize(fs.cwd(), given);
+        let normal = path::normalize(&fs.cwd(), given);
         match options.last_of(&["L", "P", "s"]) {
             Some("s") if missing == Missing::None => fs.lookup(given).map(|_| normal),
             Some("s") => Ok(normal),

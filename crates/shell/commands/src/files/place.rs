@@ -1,7 +1,7 @@
 //! What `cp`, `mv`, `ln` and `install` share: pairing sources with destinations, and clearing the way.
 
 use strands_shell_kit::text::{parse, show};
-use strands_shell_kit::vfs::{Metadata, Open, path};
+use strands_shell_kit::vfs::{Metadata, Open, RecentDirectories, path};
 use strands_shell_kit::{About, Context, Options, Result, Stream, Writer, fail};
 
 /// Calls `each` with every source and its destination. A failure is reported and the next is tried.
@@ -26,6 +26,7 @@ pub(super) fn each_pair(
         cx.fs.metadata(target).context(|| format!("target '{}'", show(target)))?;
         fail!("target '{}': Not a directory", show(target));
     }
+    let _directories = RecentDirectories::keep();
     let mut status = 0;
     for &source in sources {
         cx.budget.check()?;

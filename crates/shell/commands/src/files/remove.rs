@@ -8,7 +8,7 @@ use super::each_operand;
 use super::place::confirm;
 
 pub(crate) fn rm(cx: &mut Context) -> Result<i32> {
-    let list = "d,dir f,force i,interactive I no-preserve-root preserve-root r,R,recursive v,verbose";
+    let list = "d,dir f,force i,interactive I no-preserve-root one-file-system preserve-root r,R,recursive v,verbose";
     let options = Options::parse(cx.args, list)?;
     let (manner, count) = (options.last_of(&["f", "i", "I"]), options.operands.len());
     let asks_once = manner == Some("I") && (count > 3 || options.has("r"));
@@ -39,6 +39,7 @@ fn remove(cx: &mut Context, options: &Options, start: &[u8]) -> Result<i32> {
         );
     }
     let (mut walk, mut status) = (Walk::new(cx.fs, cx.budget, start, Follow::Never), 0);
+    walk.stays_in_bind = options.has("one-file-system");
     while let Some(step) = walk.step()? {
         let (path, is_dir) = match step {
             Step::Failed { error: vfs::Error::NotFound | vfs::Error::NotADirectory, .. }

@@ -2,20 +2,18 @@
 //!
 //! Of the library, which has a definition a line, only what a program uses is parsed.
 
-use jaq_core::load::lex::{Lexer, StrPart, Tok, Token};
-use jaq_core::load::parse::{self, BinaryOp, Def, Parser, Term};
+use jaq_core::load::lex::StrPart;
+use jaq_core::load::parse::{self, BinaryOp, Def, Term};
 use jaq_core::ops::{Cmp, Math};
 use jaq_core::path::{Opt, Part};
 use strands_shell_kit::{Context, Result, fail};
 
 use super::functions::{Function, function};
 use super::read;
+use super::syntax::{ALTERNATIVES, parse};
 use super::value::{Entries, Value};
 
 const LIBRARY: &str = include_str!("library.jq");
-/// jaq's lexer and parser recurse without a limit of their own. These keep them within the stack.
-const MAX_BRACKETS: usize = 1024;
-const MAX_WEIGHT: usize = 8192;
 
 pub(super) struct Program {
     pub(super) main: Node,
@@ -101,53 +99,6 @@ pub(super) fn compile(cx: &Context, text: &str, globals: &Entries) -> Result<Pro
         Compiler { cx, globals, definitions: &mut definitions, library: &mut Vec::new(), scope: Vec::new() };
     let main = compiler.node(&term)?;
     Ok(Program { main, definitions })
-}
-
-fn parse<'s, T: Default>(
-    text: &'s str,
-    part: impl for<'t> FnOnce(&mut Parser<'s, 't>) -> parse::Result<'s, 't, T>,
-) -> Result<T> {
-    let syntax_error = |expected: &str, found: &str| {
-        let found: String = found.chars().take(30).collect();
-        let found = if found.is_empty() { "the end".to_owned() } else { format!("`{found}`") };
-        fail!("syntax error: expected {expected}, but found {found}")
-    };
-    if memchr::memchr3_iter(b'(', b'[', b'{', text.as_bytes()).count() > MAX_BRACKETS {
-        fail!("the program has more than {MAX_BRACKETS} brackets; pass data with --argjson or --slurpfile");
-    }
-    let tokens = match Lexer::new(text).lex() {
-        Ok(tokens) if tokens.is_empty() => return Ok(T::default()),
-        Ok(tokens) => tokens,
-        Err(errors) => return syntax_error(errors[0].0.as_str(), errors[0].1),
-    };
-    if weight(&tokens) > MAX_WEIGHT {
-        fail!("the program is nested too deeply");
-    }
-    Parser::new(&tokens)
-        .parse(part)
-        .or_else(|errors| syntax_error(errors[0].0.as_str(), errors[0].1.map_or("", |it| it.0)))
-}
-
-/// A bound on the stack that parsing takes.
-fn weight(tokens: &[Token<&str>]) -> usize {
-    let own = |token: &Token<&str>| match token.0 {
-        "if" | "elif" | "try" | "def" | "label" | "reduce" | "foreach" | "as" | "-" => 16,
-        "," => 1,
-        _ if let Tok::Str(parts) = &token.1 => {
-            parts.iter().filter(|it| matches!(it, StrPart::Term(_))).count()
-        }
-        _ => 2 * usize::from(!matches!(token.1, Tok::Num)),
-    };
-    let inside = |token: &Token<&str>| match &token.1 {
-        Tok::Block(tokens) => weight(tokens),
-        Tok::Str(parts) => parts
-            .iter()
-            .map(|it| if let StrPart::Term(it) = it { weight(std::slice::from_ref(it)) } else { 0 })
-            .max()
-            .unwrap_or(0),
-        _ => 0,
-    };
-    32 + tokens.iter().map(own).sum::<usize>() + tokens.iter().map(inside).max().unwrap_or(0)
 }
 
 impl<'a> Compiler<'a, '_> {
@@ -318,11 +269,57 @@ impl<'a> Compiler<'a, '_> {
 
     /// A body that runs after one value is bound, and first binds the parts of that value.
     fn destructure(&mut self, pattern: &'a parse::Pattern<&'a str>, body: &'a Source<'a>) -> Result<Node> {
+        if let parse::Pattern::Arr(items) = pattern
+            && let [parse::Pattern::Var(ALTERNATIVES), patterns @ ..] = &items[..]
+        {
+            return self.alternatives(patterns, body);
+        }
         let (outer, mut sources) = (self.scope.len(), Vec::new());
         self.bind_parts(pattern, &mut sources)?;
         let body = self.node(body)?;
         self.scope.truncate(outer);
-        Ok(sources.into_iter().rev().fold(body, |body, source| Kind::Bind([source, body].into()).into()))
+        Ok(bind_all(sources, body))
+    }
+
+    /// As `destructure`, where an error moves on to the next pattern. The body becomes a function of an array
+    /// that holds the variables of every pattern.
+    fn alternatives(
+        &mut self,
+        patterns: &'a [parse::Pattern<&'a str>],
+        body: &'a Source<'a>,
+    ) -> Result<Node> {
+        let (outer, mut names) = (self.scope.len(), Vec::new());
+        patterns.iter().for_each(|pattern| variables_of(pattern, &mut names));
+        // The value, then the input.
+        self.scope.extend([Name::Variable("", false), Name::Variable("", false)]);
+        let base = self.scope.len();
+        self.scope.extend([""].iter().chain(&names).map(|name| Name::Variable(name, false)));
+        let items = (0..names.len()).map(|at| pipe(Kind::Variable(at).into(), Kind::Field(at.into()).into()));
+        let body = bind_all(items.collect(), self.node(body)?);
+        let definition = self.definitions.len();
+        self.definitions.push(body);
+        let mut attempts = Vec::new();
+        for pattern in patterns {
+            self.scope.truncate(base);
+            let (mut sources, mut own) = (Vec::new(), Vec::new());
+            self.bind_parts(pattern, &mut sources)?;
+            variables_of(pattern, &mut own);
+            self.cx.budget.fits(names.len() * patterns.len() * size_of::<Node>())?;
+            let values = names
+                .iter()
+                .map(|name| if own.contains(name) { self.variable(name) } else { Ok(literal(Value::Null)) });
+            let values = Node::from(Kind::Comma(values.collect::<Result<_>>()?));
+            sources.insert(0, Kind::Variable(1).into());
+            let arguments = vec![(true, bind_all(sources, Kind::Array(values.into()).into()))];
+            attempts.push(Node::from(Kind::Call { definition, hops: 0, arguments }));
+        }
+        self.scope.truncate(outer);
+        let or_else =
+            |next, attempt| Node::from(Kind::Try([attempt, pipe(Kind::Variable(0).into(), next)].into()));
+        Ok(bind_all(
+            vec![Kind::Identity.into()],
+            attempts.into_iter().rev().reduce(or_else).unwrap_or_else(empty),
+        ))
     }
 
     fn bind_parts(&mut self, pattern: &'a parse::Pattern<&'a str>, sources: &mut Vec<Node>) -> Result<()> {
@@ -484,6 +481,18 @@ impl From<Kind> for Node {
             _ => false,
         };
         Self { kind, is_single }
+    }
+}
+
+fn bind_all(sources: Vec<Node>, body: Node) -> Node {
+    sources.into_iter().rev().fold(body, |body, source| Kind::Bind([source, body].into()).into())
+}
+
+fn variables_of<'a>(pattern: &parse::Pattern<&'a str>, names: &mut Vec<&'a str>) {
+    match pattern {
+        parse::Pattern::Var(name) => names.push(name),
+        parse::Pattern::Arr(items) => items.iter().for_each(|it| variables_of(it, names)),
+        parse::Pattern::Obj(entries) => entries.iter().for_each(|it| variables_of(&it.1, names)),
     }
 }
 

@@ -10,6 +10,7 @@ mod functions;
 mod operators;
 mod read;
 mod strings;
+mod syntax;
 mod value;
 mod write;
 mod yaml;

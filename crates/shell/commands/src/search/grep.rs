@@ -51,8 +51,8 @@ pub(super) fn grep(cx: &mut Context) -> Result<i32> {
     let flags = Flags {
         ignore_case,
         multi_line: !options.has("z"),
-        escapes: false,
         bytes: Locale::of(cx) == Locale::Bytes,
+        ..Flags::default()
     };
     let extent = match (options.has("x"), options.has("w")) {
         (true, _) => Extent::Line,

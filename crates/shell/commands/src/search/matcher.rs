@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 use memchr::{memchr, memrchr};
-use strands_shell_kit::regex::{Flags, Regex, Syntax, Translation, translate};
+use strands_shell_kit::regex::{Flags, Regex, Syntax, Translation, may_span_lines, translate};
 use strands_shell_kit::{About, Bytes, Context, Options, Result};
+
+use super::pcre::from_pcre;
 
 /// How much of a line a match must cover.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +49,9 @@ pub(super) fn pattern_texts(cx: &Context, options: &mut Options) -> Result<Optio
         }
         texts.push(Bytes::copy_from_slice(options.operands.remove(0)));
     }
+    if options.last_of(&["E", "F", "G", "P"]) == Some("P") || options.value("engine") == Some(b"pcre2") {
+        texts.iter_mut().for_each(|text| *text = from_pcre(text));
+    }
     Ok(Some(texts))
 }
 
@@ -70,8 +75,8 @@ impl<'a> Matcher<'a> {
         let strategy = match pattern.perl {
             _ if !flags.multi_line || pattern.backtracks => Strategy::EachLine,
             _ if needs_line.iter().any(|it| source.contains(it)) => Strategy::EachLine,
-            true => Strategy::Verified,
-            false => Strategy::Block,
+            true if may_span_lines(source, flags) => Strategy::Verified,
+            _ => Strategy::Block,
         };
         if extent != Extent::Any {
             pattern.source = match extent {

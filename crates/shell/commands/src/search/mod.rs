@@ -2,7 +2,9 @@
 
 mod grep;
 mod ignore;
+mod json;
 mod matcher;
+mod pcre;
 mod rg;
 mod searcher;
 mod types;

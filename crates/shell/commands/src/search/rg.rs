@@ -8,10 +8,12 @@ use strands_shell_kit::vfs::{Kind, Node, path};
 use strands_shell_kit::{About, Context, Error, Follow, Options, Result, Step, Visit, Walk, fail};
 
 use super::ignore::Rules;
+use super::json::Statistics;
 use super::matcher::{Extent, Matcher, pattern_texts};
 use super::searcher::{Binary, Colors, Report, Searcher, Settings};
 use super::types;
 
+// There is no configuration, global ignore file or memory mapping, so the options against those always hold.
 const OPTIONS: &str = "e,regexp= f,file= F,fixed-strings P,pcre2 i,ignore-case s,case-sensitive \
     S,smart-case w,word-regexp x,line-regexp v,invert-match U,multiline multiline-dotall m,max-count= \
     a,text binary null-data A,after-context= B,before-context= C,context= context-separator= \
@@ -21,7 +23,9 @@ const OPTIONS: &str = "e,regexp= f,file= F,fixed-strings P,pcre2 i,ignore-case s
     files-without-match q,quiet files g,glob= iglob= glob-case-insensitive t,type= T,type-not= type-add= \
     type-list .,hidden no-hidden no-ignore no-ignore-vcs no-ignore-dot no-ignore-parent no-require-git \
     ignore-file= u,unrestricted L,follow d,max-depth,maxdepth= max-filesize= sort= sortr= sort-files \
-    no-messages no-config line-buffered j,threads= V";
+    no-messages no-config line-buffered j,threads= json stats crlf engine= auto-hybrid-regex \
+    no-unicode max-columns-preview field-match-separator= field-context-separator= path-separator= \
+    no-ignore-exclude no-ignore-global no-mmap one-file-system no-follow no-column V";
 
 const COLORS: Colors = Colors {
     name: "\x1b[0m\x1b[35m",
@@ -38,6 +42,7 @@ struct Filter {
     hidden: bool,
     dot_files: bool,
     git_files: bool,
+    git_excludes: bool,
     /// The rules in force, outermost first.
     levels: Vec<Level>,
 }
@@ -69,6 +74,16 @@ pub(super) fn rg(cx: &mut Context) -> Result<i32> {
         }
         return Ok(0);
     }
+    if options.has("json")
+        && options.last_of(&["c", "count-matches", "l", "files-without-match", "files", "r"]).is_some()
+    {
+        fail!("--json cannot be used with a count, a list of files or a replacement");
+    }
+    // One engine does it all, and backtracks only where a pattern needs that.
+    if let Some(other) = options.value("engine").filter(|it| !matches!(*it, b"default" | b"auto" | b"pcre2"))
+    {
+        fail!("unrecognized regex engine '{}'", show(other));
+    }
     let texts = if options.has("files") { Some(Vec::new()) } else { pattern_texts(cx, &mut options)? };
     let Some(texts) = texts else { fail!("ripgrep requires at least one pattern to execute a search") };
     let searcher = (!options.has("files")).then(|| {
@@ -77,6 +92,9 @@ pub(super) fn rg(cx: &mut Context) -> Result<i32> {
     });
     let mut run = Run { searcher: searcher.transpose()?, options: &options, found: false, failed: false };
     run.operands(cx)?;
+    if let Some(total) = run.searcher.and_then(|searcher| searcher.statistics) {
+        if options.has("json") { total.summarize(&mut cx.out) } else { total.describe(&mut cx.out) }?;
+    }
     Ok(if run.failed && !(run.found && options.has("q")) { 2 } else { i32::from(!run.found) })
 }
 
@@ -95,7 +113,8 @@ fn searcher<'a>(options: &Options<'a>, patterns: Vec<&'a [u8]>) -> Result<Search
         Some(_) => Extent::Line,
         None => Extent::Any,
     };
-    let flags = Flags { ignore_case, multi_line: !options.has("null-data"), ..Flags::default() };
+    let (multi_line, bytes) = (!options.has("null-data"), options.has("no-unicode"));
+    let flags = Flags { ignore_case, multi_line, bytes, crlf: options.has("crlf"), ..Flags::default() };
     let syntax = if fixed { Syntax::Fixed } else { Syntax::Perl };
     let mut matcher = Matcher::new(patterns.iter().copied(), syntax, flags, extent)?;
     if across_lines && !fixed && options.has("multiline-dotall") {
@@ -109,6 +128,10 @@ fn searcher<'a>(options: &Options<'a>, patterns: Vec<&'a [u8]>) -> Result<Search
     let has_separator = before.max(after) > 0 && !options.has("no-context-separator");
     let settings = Settings {
         ripgrep: true,
+        json: options.has("json"),
+        field_separators: ["field-match-separator", "field-context-separator"]
+            .map(|name| options.value(name)),
+        previews: options.has("max-columns-preview"),
         report: match options.last_of(&["c", "count-matches", "l", "files-without-match"]) {
             _ if options.has("q") => Report::Nothing,
             Some("c") if !options.has("o") => Report::Count,
@@ -132,8 +155,10 @@ fn searcher<'a>(options: &Options<'a>, patterns: Vec<&'a [u8]>) -> Result<Search
         group_separator: has_separator.then(|| options.value("context-separator").unwrap_or(b"--")),
         heading: matches!(options.last_of(&["heading", "p", "no-heading"]), Some("heading" | "p")),
         null_after_name: options.has("0"),
-        line_numbers: options.last_of(&["n", "N", "p", "column", "vimgrep"]).is_some_and(|it| it != "N"),
-        columns: options.has("column") || options.has("vimgrep"),
+        line_numbers: options
+            .last_of(&["n", "N", "p", "column", "vimgrep"])
+            .map_or(options.has("json"), |it| it != "N"),
+        columns: options.last_of(&["column", "vimgrep", "no-column"]).is_some_and(|it| it != "no-column"),
         offsets: options.has("b"),
         only_matching: options.has("o"),
         per_match: options.has("vimgrep") && !options.has("o"),
@@ -144,7 +169,9 @@ fn searcher<'a>(options: &Options<'a>, patterns: Vec<&'a [u8]>) -> Result<Search
         replacement: options.value("r"),
         ..Settings::default()
     };
-    Ok(Searcher::new(matcher, settings))
+    let mut searcher = Searcher::new(matcher, settings);
+    searcher.statistics = options.last_of(&["json", "stats"]).map(|_| Statistics::new());
+    Ok(searcher)
 }
 
 /// Each character of a pattern, and whether a backslash came before it.
@@ -170,20 +197,22 @@ impl Run<'_> {
         }
         let is_deferred = order == Some("sortr") || !matches!(key, b"none" | b"path");
         let (mut deferred, mut lease) = (Vec::<(Option<SystemTime>, Vec<u8>)>::new(), cx.budget.lease());
-        let follow = if options.has("L") { Follow::Always } else { Follow::Start };
+        let follow =
+            if options.last_of(&["L", "no-follow"]) == Some("L") { Follow::Always } else { Follow::Start };
         let stdin = cx.stdin();
         let reads_stdin = self.searcher.is_some() && (stdin.stream().is_pipe() || stdin.metadata().is_some());
         let implied: &[&[u8]] = if reads_stdin { &[b"-"] } else { &[b"."] };
         let is_implied = options.operands.is_empty();
-        let quiet = options.has("q");
+        let (quiet, cwd) = (options.has("q"), cx.fs.cwd());
 
         for &operand in if is_implied { implied } else { &options.operands[..] } {
             if operand == b"-" {
                 self.file(cx, b"<stdin>", None, true)?;
                 continue;
             }
-            let root = path::normalize(cx.fs.cwd(), operand);
+            let root = path::normalize(&cwd, operand);
             let mut walk = Walk::new(cx.fs, cx.budget, operand, follow);
+            walk.stays_in_bind = options.has("one-file-system");
             while !(quiet && self.found)
                 && let Some(step) = walk.step()?
             {
@@ -201,7 +230,7 @@ impl Run<'_> {
                 let name = visit.path.get(if is_implied { 2 } else { 0 }..).unwrap_or_default();
                 let below = &visit.path[operand.len()..];
                 let absolute = path::join(&root, below.strip_prefix(b"/").unwrap_or(below));
-                let is_wanted = visit.depth == 0 || filter.allows(&visit, &absolute, cx.fs.cwd());
+                let is_wanted = visit.depth == 0 || filter.allows(&visit, &absolute, &cwd);
                 if visit.kind == Kind::Directory {
                     if visit.depth == 0 {
                         filter.start(cx, options, &root)?;
@@ -244,6 +273,10 @@ impl Run<'_> {
 
     fn file(&mut self, cx: &mut Context, name: &[u8], node: Option<&Node>, is_named: bool) -> Result<()> {
         let options = self.options;
+        let separated = options
+            .value("path-separator")
+            .map(|it| name.split(|&byte| byte == b'/').collect::<Vec<_>>().join(it));
+        let name = separated.as_deref().unwrap_or(name);
         let Some(searcher) = &mut self.searcher else {
             self.found = true;
             if !options.has("q") {
@@ -315,6 +348,7 @@ impl Filter {
             hidden: options.last_of(&[".", "no-hidden"]) == Some(".") || unrestricted(options) > 1,
             dot_files: ignores && !options.has("no-ignore-dot"),
             git_files: ignores && !options.has("no-ignore-vcs"),
+            git_excludes: !options.has("no-ignore-exclude"),
             levels: Vec::new(),
         })
     }
@@ -325,7 +359,7 @@ impl Filter {
         for name in options.values("ignore-file") {
             rules.add_file(&cx.fs.read(name).about(name)?)?;
         }
-        let prefix = if path::is_within(root, cx.fs.cwd()) { cx.fs.cwd().len() } else { 0 };
+        let prefix = if path::is_within(root, &cx.fs.cwd()) { cx.fs.cwd().len() } else { 0 };
         self.levels = vec![Level { prefix, rules, in_repository: options.has("no-require-git") }];
         for end in memchr::memchr_iter(b'/', root).filter(|_| root != b"/") {
             self.enter(cx, &root[..end.max(1)], true)?;
@@ -341,7 +375,7 @@ impl Filter {
         let is_top = git_files && cx.fs.lookup(&path::join(directory, b".git")).is_ok();
         let in_repository = is_top || self.levels.last().is_some_and(|level| level.in_repository);
         let files = [
-            (".git/info/exclude", is_top),
+            (".git/info/exclude", is_top && self.git_excludes),
             (".gitignore", git_files && in_repository),
             (".ignore", self.dot_files && is_wanted),
             (".rgignore", self.dot_files && is_wanted),

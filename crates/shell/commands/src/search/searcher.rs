@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 use strands_shell_kit::regex::Captures;
-use strands_shell_kit::text::{first_char, parse, show};
+use strands_shell_kit::text::{char_offset, first_char, parse, show};
 use strands_shell_kit::{Budget, Bytes, Context, Lease, Reader, Result, Writer};
 
+use super::json::{Lines, Statistics};
 use super::matcher::Matcher;
 
 /// What is printed for a file.
@@ -45,6 +46,11 @@ pub(super) struct Colors {
 pub(super) struct Settings<'a> {
     /// Follow ripgrep where the two differ.
     pub(super) ripgrep: bool,
+    pub(super) json: bool,
+    /// In place of `:` and `-`.
+    pub(super) field_separators: [Option<&'a [u8]>; 2],
+    /// Print the start of a line that is over `max_columns`.
+    pub(super) previews: bool,
     pub(super) report: Report,
     pub(super) binary: Binary,
     pub(super) terminator: u8,
@@ -74,6 +80,8 @@ pub(super) struct Settings<'a> {
 
 pub(super) struct Searcher<'a> {
     pub(super) settings: Settings<'a>,
+    /// Kept for `rg --json` and `rg --stats`.
+    pub(super) statistics: Option<Statistics>,
     matcher: Matcher<'a>,
     has_printed: bool,
 }
@@ -94,6 +102,7 @@ struct Scan<'a> {
     after_left: usize,
     before: VecDeque<(Place, Bytes)>,
     lease: Option<Lease>,
+    statistics: Option<Statistics>,
 }
 
 #[derive(Clone, Copy)]
@@ -104,7 +113,7 @@ struct Place {
 
 impl<'a> Searcher<'a> {
     pub(super) fn new(matcher: Matcher<'a>, settings: Settings<'a>) -> Self {
-        Self { settings, matcher, has_printed: false }
+        Self { settings, statistics: None, matcher, has_printed: false }
     }
 
     /// Tells whether any line was selected, or gives `None` for a binary file that was skipped.
@@ -129,6 +138,7 @@ impl<'a> Searcher<'a> {
             after_left: 0,
             before: VecDeque::new(),
             lease: None,
+            statistics: self.statistics.map(|_| Statistics::new()),
         };
         let limit = match settings.report {
             Report::Lines | Report::Count | Report::MatchCount => usize::MAX,
@@ -152,7 +162,8 @@ impl<'a> Searcher<'a> {
             if minds_nul && nul.is_none() && settings.terminator != 0 {
                 nul = memchr(0, &block).map(|at| scan.place.offset + at);
             }
-            let Some(nul) = nul else {
+            // JSON can carry any bytes, so a binary file is reported like another.
+            let Some(nul) = nul.filter(|_| !settings.json || settings.binary == Binary::Skip) else {
                 let used = scan.block(&block, limit)?;
                 if settings.max_count.is_some() && used < block.len() && input.metadata().is_some() {
                     // The next reader of the file goes on after the last line that was selected.
@@ -178,6 +189,12 @@ impl<'a> Searcher<'a> {
                     cx.warn(format_args!("{}: binary file matches", show(name)))?;
                 }
                 return Ok(Some(true));
+            }
+        }
+        if let Some((file, total)) = scan.statistics.as_mut().zip(self.statistics.as_mut()) {
+            file.finish(scan.place.offset, total);
+            if settings.json {
+                return file.end(scan.out, name, nul).map(|()| Some(scan.count > 0));
             }
         }
         scan.summarize()?;
@@ -275,34 +292,49 @@ impl Scan<'_> {
     #[inline]
     fn select(&mut self, lines: &[u8]) -> Result<()> {
         self.count += 1;
-        match self.settings.report {
-            Report::Lines => {
-                while let Some((place, line)) = self.before.pop_front() {
-                    self.print(place, &line, b'-')?;
-                    self.lease = None;
-                }
-                self.print(self.place, lines, b':')?;
-                self.after_left = self.settings.after;
+        if self.statistics.is_some() || self.settings.report == Report::MatchCount {
+            self.count_matches(lines)?;
+        }
+        if self.settings.report == Report::Lines {
+            while let Some((place, line)) = self.before.pop_front() {
+                self.print(place, &line, b'-')?;
+                self.lease = None;
             }
-            Report::MatchCount => {
-                let line = lines.strip_suffix(&[self.settings.terminator]).unwrap_or(lines);
-                let mut matches = self.matcher.regex.find_iter(line);
-                let count =
-                    matches.try_fold(0, |count, found| found.and(self.budget.check()).map(|()| count + 1));
-                self.matches += count?.max(1);
-            }
-            _ => {}
+            self.print(self.place, lines, b':')?;
+            self.after_left = self.settings.after;
         }
         self.place.number += if self.settings.across_lines { memchr_iter(b'\n', lines).count() } else { 1 };
         self.place.offset += lines.len();
         Ok(())
     }
 
+    fn count_matches(&mut self, lines: &[u8]) -> Result<()> {
+        let line = lines.strip_suffix(&[self.settings.terminator]).unwrap_or(lines);
+        let mut matches = self.matcher.regex.find_iter(if self.settings.across_lines { lines } else { line });
+        let count = matches.try_fold(0, |count, found| found.and(self.budget.check()).map(|()| count + 1))?;
+        if self.settings.report == Report::MatchCount {
+            self.matches += count.max(1);
+        }
+        if let Some(statistics) = &mut self.statistics {
+            statistics.matches += count;
+            statistics.matched_lines += 1 + memchr_iter(self.settings.terminator, line).count();
+        }
+        Ok(())
+    }
+
     fn print(&mut self, place: Place, lines: &[u8], mark: u8) -> Result<()> {
         let settings = self.settings;
-        self.begin_group(place)?;
         let line = lines.strip_suffix(&[settings.terminator]).unwrap_or(lines);
         let has_matches = (mark == b':') != settings.invert;
+        let text = if settings.across_lines { lines } else { line };
+        if let Some(json) = self.statistics.as_mut().filter(|_| settings.json) {
+            self.budget.fits(lines.len().saturating_mul(6))?;
+            let number = settings.line_numbers.then_some(place.number);
+            let lines = Lines { text: lines, is_context: mark != b':', number, offset: place.offset };
+            let matches = self.matcher.regex.find_iter(text).take(if has_matches { usize::MAX } else { 0 });
+            return json.print(self.out, self.name, &lines, matches);
+        }
+        self.begin_group(place)?;
         let decorated = settings.only_matching
             || settings.columns
             || settings.replacement.is_some()
@@ -311,7 +343,6 @@ impl Scan<'_> {
             let hidden = settings.only_matching && !settings.ripgrep;
             return if hidden { Ok(()) } else { self.emit(place, None, line, mark) };
         }
-        let text = if settings.across_lines { lines } else { line };
         let (mut shown, mut copied, mut first) = (Vec::new(), 0, None);
         let mut captures = Captures::default();
         for found in self.matcher.regex.find_iter(text) {
@@ -324,8 +355,12 @@ impl Scan<'_> {
             if found.is_empty() && settings.replacement.is_none() {
                 continue;
             }
+            let own_place = Place { offset: place.offset + found.start, ..place };
             if !settings.only_matching {
                 shown.extend_from_slice(&text[copied..found.start]);
+            } else if settings.replacement.is_none() && settings.colors.end.is_empty() {
+                self.emit(own_place, Some(found.start), &text[found], mark)?;
+                continue;
             }
             shown.extend_from_slice(settings.colors.found.as_bytes());
             match settings.replacement {
@@ -338,8 +373,7 @@ impl Scan<'_> {
             shown.extend_from_slice(settings.colors.end.as_bytes());
             copied = found.end;
             if settings.only_matching {
-                let place = Place { offset: place.offset + found.start, ..place };
-                self.emit(place, Some(found.start), &shown, mark)?;
+                self.emit(own_place, Some(found.start), &shown, mark)?;
                 shown.clear();
             }
         }
@@ -416,16 +450,21 @@ impl Scan<'_> {
         ];
         for number in numbers.into_iter().flatten() {
             self.paint(settings.colors.number, itoa::Buffer::new().format(number).as_bytes())?;
-            self.paint(settings.colors.separator, &[mark])?;
+            self.separate(mark)?;
         }
         while settings.trim && first_char(text).0.is_some_and(|it| it.is_ascii_whitespace()) {
             text = &text[1..];
         }
-        self.out.write(match mark {
+        let text = match mark {
             _ if settings.max_columns.is_none_or(|most| text.len() < most) => text,
+            _ if settings.previews => {
+                self.out.write(&text[..char_offset(text, settings.max_columns.unwrap_or(0))])?;
+                b" [... omitted end of long line]"
+            }
             b':' => b"[Omitted long matching line]",
             _ => b"[Omitted long context line]",
-        })?;
+        };
+        self.out.write(text)?;
         self.out.byte(settings.terminator)
     }
 
@@ -451,8 +490,14 @@ impl Scan<'_> {
         self.paint(self.settings.colors.name, self.name)?;
         match self.settings.null_after_name {
             true => self.out.byte(0),
-            false => self.paint(self.settings.colors.separator, &[mark]),
+            false => self.separate(mark),
         }
+    }
+
+    #[inline]
+    fn separate(&mut self, mark: u8) -> Result<()> {
+        let given = self.settings.field_separators[usize::from(mark != b':')];
+        self.paint(self.settings.colors.separator, given.unwrap_or(&[mark]))
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 mod run;
 mod script;
-mod substitute;
+pub(crate) mod substitute;
 
 use strands_shell_kit::{About, Context, Options, Result, Utility, fail};
 

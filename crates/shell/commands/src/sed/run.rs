@@ -6,7 +6,7 @@ use std::mem::{swap, take};
 
 use memchr::memchr;
 use strands_shell_kit::regex::{Captures, Regex};
-use strands_shell_kit::text::{chars, show};
+use strands_shell_kit::text::show;
 use strands_shell_kit::vfs::{self, Open, path};
 use strands_shell_kit::{About, Context, Lease, Options, Reader, Result, Spawn, Stream, Writer, fail};
 
@@ -223,9 +223,9 @@ impl<'a> Editor<'a, '_> {
                     self.status = status.map_or(self.status, |status| (status % 256) as i32);
                     return Ok(End::Quit { print: *letter == b'q' });
                 }
-                Action::Translate(pairs) => {
+                Action::Translate(locale, pairs) => {
                     self.scratch.clear();
-                    for character in chars(&self.pattern) {
+                    for character in locale.chars(&self.pattern) {
                         let pair = pairs.iter().find(|pair| pair.0[0] == character[0] && pair.0 == character);
                         self.scratch.extend_from_slice(pair.map_or(character, |pair| &pair.1));
                     }

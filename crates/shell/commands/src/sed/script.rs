@@ -2,7 +2,7 @@
 
 use memchr::memchr;
 use strands_shell_kit::regex::{Flags, Regex, Syntax};
-use strands_shell_kit::text::{chars, parse, show};
+use strands_shell_kit::text::{parse, show};
 use strands_shell_kit::{About, Budget, Lease, Result, fail};
 
 use super::substitute::{Substitution, escape, replacement};
@@ -46,7 +46,7 @@ pub(super) enum Action {
     /// `q`, `Q` or `l`
     Numbered(u8, Option<usize>),
     Substitute(Box<Substitution>),
-    Translate(Vec<(Vec<u8>, Vec<u8>)>),
+    Translate(Locale, Vec<(Vec<u8>, Vec<u8>)>),
     Plain(u8),
 }
 
@@ -165,7 +165,7 @@ impl<'a> Parser<'a> {
                 self.end().map(|()| Action::Numbered(letter, number))?
             }
             b's' => Action::Substitute(self.substitution()?.into()),
-            b'y' => Action::Translate(self.translation()?),
+            b'y' => Action::Translate(self.locale, self.translation()?),
             _ if b"=dDFgGhHnNpPxz".contains(&letter) => self.end().map(|()| Action::Plain(letter))?,
             _ => fail!("unknown command: `{}'", show(&[letter])),
         };
@@ -197,7 +197,13 @@ impl<'a> Parser<'a> {
         let regex = Regex::new(
             pattern,
             self.syntax,
-            Flags { ignore_case, multi_line, escapes: true, bytes: self.locale == Locale::Bytes },
+            Flags {
+                ignore_case,
+                multi_line,
+                escapes: true,
+                bytes: self.locale == Locale::Bytes,
+                crlf: false,
+            },
         )?;
         self.script.lease.grow(regex.memory_usage())?;
         Ok(Some(regex))
@@ -208,7 +214,7 @@ impl<'a> Parser<'a> {
         let parts =
             self.delimited(delimiter, true).and_then(|it| Some((it, self.delimited(delimiter, false)?)));
         let Some((pattern, template)) = parts else { fail!("unterminated `s' command") };
-        let mut substitution = Substitution { occurrence: 1, ..replacement(&template) };
+        let mut substitution = Substitution { occurrence: 1, locale: self.locale, ..replacement(&template) };
         let (mut ignore_case, mut multi_line) = (false, false);
         loop {
             match self.number() {
@@ -238,7 +244,7 @@ impl<'a> Parser<'a> {
         let delimiter = self.next().unwrap_or(b'\n');
         let mut side = || -> Result<Vec<Vec<u8>>> {
             let Some(text) = self.delimited(delimiter, false) else { fail!("unterminated `y' command") };
-            Ok(chars(&unescape(&text)).map(Vec::from).collect())
+            Ok(self.locale.chars(&unescape(&text)).map(Vec::from).collect())
         };
         let (from, to) = (side()?, side()?);
         if from.len() != to.len() {

@@ -1,23 +1,26 @@
 //! The `s` command.
 
 use strands_shell_kit::regex::{Captures, Regex};
-use strands_shell_kit::text::{first_char, lower, map_chars, upper};
+use strands_shell_kit::text::{lower, upper};
 use strands_shell_kit::{Budget, Result};
 
+use crate::locale::Locale;
+
 #[derive(Default)]
-pub(super) struct Substitution {
+pub(crate) struct Substitution {
     /// `None` is the last pattern used.
-    pub(super) regex: Option<Regex>,
-    pub(super) parts: Vec<Part>,
-    pub(super) last_group: usize,
-    pub(super) occurrence: usize,
-    pub(super) global: bool,
-    pub(super) print: bool,
-    pub(super) execute: bool,
-    pub(super) output: Option<usize>,
+    pub(crate) regex: Option<Regex>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) locale: Locale,
+    pub(crate) last_group: usize,
+    pub(crate) occurrence: usize,
+    pub(crate) global: bool,
+    pub(crate) print: bool,
+    pub(crate) execute: bool,
+    pub(crate) output: Option<usize>,
 }
 
-pub(super) enum Part {
+pub(crate) enum Part {
     Text(Vec<u8>),
     Group(usize),
     /// `\U`, `\L` and `\E`
@@ -27,7 +30,7 @@ pub(super) enum Part {
 }
 
 /// A substitution that has only its replacement yet.
-pub(super) fn replacement(mut template: &[u8]) -> Substitution {
+pub(crate) fn replacement(mut template: &[u8]) -> Substitution {
     let mut substitution = Substitution::default();
     while let Some(&byte) = template.split_off_first() {
         let part = match (byte, template.first()) {
@@ -57,7 +60,7 @@ pub(super) fn replacement(mut template: &[u8]) -> Substitution {
 }
 
 /// Takes what follows a backslash, and gives the byte that it stands for.
-pub(super) fn escape(text: &mut &[u8]) -> Option<u8> {
+pub(crate) fn escape(text: &mut &[u8]) -> Option<u8> {
     let letter = *text.split_off_first()?;
     let (radix, most) = match letter {
         b'x' => (16, 2),
@@ -75,7 +78,7 @@ pub(super) fn escape(text: &mut &[u8]) -> Option<u8> {
 impl Substitution {
     /// Writes the changed text to `out`, and tells whether there is one.
     #[inline]
-    pub(super) fn apply(
+    pub(crate) fn apply(
         &self,
         regex: &Regex,
         text: &[u8],
@@ -91,7 +94,7 @@ impl Substitution {
                 _ => regex.captures_at(text, at, captures)?,
             };
             let Some(found) = found else { break };
-            at = found.end + if found.is_empty() { first_char(&text[found.end..]).1.max(1) } else { 0 };
+            at = regex.resume_after(text, &found);
             if last_end.replace(found.end) == Some(found.end) {
                 continue;
             }
@@ -123,10 +126,13 @@ impl Substitution {
                     budget.fits(2 * (out.len() + piece.len()))?;
                 }
                 if let Some(map) = next_case.take_if(|_| !piece.is_empty()) {
-                    out.extend(map_chars(piece.split_off(..first_char(piece).1).unwrap_or_default(), map));
+                    out.extend(
+                        self.locale
+                            .map(piece.split_off(..self.locale.offset(piece, 1)).unwrap_or_default(), map),
+                    );
                 }
                 match case {
-                    Some(map) => out.extend(map_chars(piece, map)),
+                    Some(map) => out.extend(self.locale.map(piece, map)),
                     None => out.extend_from_slice(piece),
                 }
             }

@@ -15,6 +15,7 @@ pub(crate) const UTILITIES: &[Utility] = &[
     Utility::new("nproc", identity::nproc),
     Utility::new("printenv", process::printenv).failing_with(2),
     Utility::new("sleep", process::sleep),
+    Utility::new("stdbuf", process::stdbuf).failing_with(125),
     Utility::new("timeout", process::timeout).failing_with(125),
     Utility::new("uname", identity::uname),
     Utility::new("which", process::which),

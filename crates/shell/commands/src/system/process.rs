@@ -10,9 +10,9 @@ const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PI
 
 pub(crate) fn env(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, "+0,null C,chdir= i,ignore-environment S,split-string= u,unset=")?;
-    let split =
-        options.values("S").flat_map(|text| text.split(u8::is_ascii_whitespace)).filter(|it| !it.is_empty());
-    let mut words = split.chain(options.operands.iter().copied()).peekable();
+    let split = options.values("S").map(split_words).collect::<Result<Vec<_>>>()?;
+    let mut words =
+        split.iter().flatten().map(Vec::as_slice).chain(options.operands.iter().copied()).peekable();
     let empty = words.next_if(|word| *word == b"-").is_some() || options.has("i");
     let mut environment = if empty { Vec::new() } else { cx.process.environment() };
     environment.retain(|(name, _)| options.values("u").all(|unset| unset != name));
@@ -105,10 +105,48 @@ pub(crate) fn timeout(cx: &mut Context) -> Result<i32> {
 
 /// `nohup`. Nothing hangs up on the sandbox, and its output is no terminal.
 pub(crate) fn nohup(cx: &mut Context) -> Result<i32> {
-    match Options::parse(cx.args, "+")?.operands {
-        command if command.is_empty() => fail!("missing operand"),
-        command => cx.run(Spawn::new(command)),
+    run_operands(cx, Options::parse(cx.args, "+")?)
+}
+
+/// `stdbuf`. No command holds output back while it waits, so there is no buffering to change.
+pub(crate) fn stdbuf(cx: &mut Context) -> Result<i32> {
+    run_operands(cx, Options::parse(cx.args, "+i,input= o,output= e,error=")?)
+}
+
+fn run_operands(cx: &mut Context, options: Options) -> Result<i32> {
+    if options.operands.is_empty() {
+        fail!("missing operand");
     }
+    cx.run(Spawn::new(options.operands))
+}
+
+/// The words of `env -S`, in which quotes and backslashes keep white space.
+fn split_words(text: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let (mut words, mut word, mut quote, mut bytes) =
+        (Vec::new(), None::<Vec<u8>>, None, text.iter().copied());
+    while let Some(byte) = bytes.next() {
+        match (byte, quote) {
+            (b'"' | b'\'', None) => (quote, word) = (Some(byte), Some(word.unwrap_or_default())),
+            _ if quote == Some(byte) => quote = None,
+            (_, None) if byte.is_ascii_whitespace() => words.extend(word.take()),
+            (b'\\', None | Some(b'"')) => match (bytes.next(), quote) {
+                (Some(b'_'), None) => words.extend(word.take()),
+                (Some(b'_'), _) => word.get_or_insert_default().push(b' '),
+                (Some(b'n'), _) => word.get_or_insert_default().push(b'\n'),
+                (Some(b't'), _) => word.get_or_insert_default().push(b'\t'),
+                (Some(plain @ (b'"' | b'\'' | b'\\' | b'$' | b'#')), _) => {
+                    word.get_or_insert_default().push(plain)
+                }
+                _ => fail!("invalid backslash in -S string"),
+            },
+            (b'$', None | Some(b'"')) => fail!("variables are not expanded in -S strings"),
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    if quote.is_some() {
+        fail!("no terminating quote in -S string");
+    }
+    Ok(words.into_iter().chain(word).collect())
 }
 
 /// A number of seconds, or of the unit that a suffix names.

@@ -41,7 +41,7 @@ pub(crate) fn cat(cx: &mut Context) -> Result<i32> {
             }
             let mut rest = line;
             loop {
-                let (plain, special) = rest.split_at(span(rest, |byte| matches!(byte, b' '..=b'~')));
+                let (plain, special) = rest.split_at(printable_length(rest));
                 cx.out.write(plain)?;
                 let Some((&byte, after)) = special.split_first() else { break };
                 let out = cx.out.buffer();
@@ -57,6 +57,15 @@ pub(crate) fn cat(cx: &mut Context) -> Result<i32> {
         }
         Ok(())
     })
+}
+
+fn printable_length(text: &[u8]) -> usize {
+    let is_printable = |byte: &u8| matches!(byte, b' '..=b'~');
+    // Without an early exit, a chunk is tested in one vector operation.
+    let chunks = text.as_chunks::<16>().0.iter();
+    let whole =
+        16 * chunks.take_while(|chunk| chunk.iter().fold(true, |all, byte| all & is_printable(byte))).count();
+    whole + span(&text[whole..], is_printable)
 }
 
 fn push_visible(out: &mut Vec<u8>, byte: u8) {

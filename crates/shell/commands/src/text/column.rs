@@ -1,12 +1,14 @@
 //! `column`, as in util-linux.
 
+use std::num::NonZeroUsize;
+
 use strands_shell_kit::text::{chars, parse, show};
 use strands_shell_kit::{Context, Options, Result, Writer, fail};
 
 use super::records::{display_width, is_blank, records, repeat};
 
 const OPTIONS: &str = "c,output-width= d,table-noheadings L,keep-empty-lines N,table-columns= o,output-separator= \
-    R,table-right= s,separator= t,table x,fillrows";
+    R,table-right= s,separator= H,table-hide= l,table-columns-limit= t,table x,fillrows";
 
 pub(crate) fn column(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, OPTIONS)?;
@@ -32,26 +34,33 @@ pub(crate) fn column(cx: &mut Context) -> Result<i32> {
         options.value("N").into_iter().flat_map(|it| it.split(|&byte| byte == b',')).collect();
     let headed = !names.is_empty() && !options.has("d");
     let mut widths: Vec<_> = names.iter().map(|name| if headed { display_width(name) } else { 0 }).collect();
-    let mut cells = Vec::new();
+    let (mut cells, most) =
+        (Vec::new(), options.number("l", "columns limit")?.map_or(usize::MAX, NonZeroUsize::get));
     for line in lines() {
         cx.budget.check()?;
         cx.budget.fits(line.len() * 24)?;
-        split(line, separators.as_deref(), &mut cells);
+        split(line, separators.as_deref(), most, &mut cells);
         widths.resize(widths.len().max(cells.len()), 0);
         widths.iter_mut().zip(&cells).for_each(|(width, cell)| *width = display_width(cell).max(*width));
     }
-    let mut right = vec![false; widths.len()];
-    for name in options.value("R").into_iter().flat_map(|it| it.split(|&byte| byte == b',')) {
-        let index = names.iter().position(|it| *it == name).or_else(|| parse::<usize>(name)?.checked_sub(1));
-        let Some(flag) = index.and_then(|it| right.get_mut(it)) else {
-            fail!("undefined column name '{}'", show(name))
-        };
-        *flag = true;
-    }
+    let chosen = |option| {
+        let mut flags = vec![false; widths.len()];
+        for name in options.value(option).into_iter().flat_map(|it| it.split(|&byte| byte == b',')) {
+            let index =
+                names.iter().position(|it| *it == name).or_else(|| parse::<usize>(name)?.checked_sub(1));
+            let Some(flag) = index.and_then(|it| flags.get_mut(it)) else {
+                fail!("undefined column name '{}'", show(name))
+            };
+            *flag = true;
+        }
+        Result::<_>::Ok(flags)
+    };
+    let (right, hidden) = (chosen("R")?, chosen("H")?);
+    let last_shown = hidden.iter().rposition(|hidden| !hidden);
     let joint = options.value("o").unwrap_or(b"  ");
     let mut print = |cells: &[&[u8]]| {
-        for (index, width) in widths.iter().enumerate() {
-            let (cell, last) = (cells.get(index).copied().unwrap_or_default(), index + 1 == widths.len());
+        for (index, width) in widths.iter().enumerate().filter(|(index, _)| !hidden[*index]) {
+            let (cell, last) = (cells.get(index).copied().unwrap_or_default(), Some(index) == last_shown);
             let padding = width - display_width(cell);
             repeat(&mut cx.out, b' ', if right[index] { padding } else { 0 })?;
             cx.out.write(cell)?;
@@ -64,14 +73,23 @@ pub(crate) fn column(cx: &mut Context) -> Result<i32> {
         print(&names)?;
     }
     for line in lines() {
-        split(line, separators.as_deref(), &mut cells);
+        split(line, separators.as_deref(), most, &mut cells);
         print(&cells)?;
     }
     Ok(status)
 }
 
+/// The last of `most` cells takes the rest of the line.
+fn split<'a>(line: &'a [u8], separators: Option<&[&[u8]]>, most: usize, cells: &mut Vec<&'a [u8]>) {
+    split_all(line, separators, cells);
+    if cells.len() > most {
+        cells.truncate(most);
+        cells[most - 1] = &line[cells[most - 1].as_ptr().addr() - line.as_ptr().addr()..];
+    }
+}
+
 /// Runs of blanks separate cells, but each named separator counts.
-fn split<'a>(line: &'a [u8], separators: Option<&[&[u8]]>, cells: &mut Vec<&'a [u8]>) {
+fn split_all<'a>(line: &'a [u8], separators: Option<&[&[u8]]>, cells: &mut Vec<&'a [u8]>) {
     cells.clear();
     let Some(separators) = separators else {
         return cells.extend(line.split(is_blank).filter(|cell| !cell.is_empty()));

@@ -1,9 +1,9 @@
 //! `fmt`. Lines are broken where a whole paragraph costs least, with the weights that give GNU's breaks.
 
-use strands_shell_kit::text::char_count;
 use strands_shell_kit::{Context, Options, Result, Writer, fail};
 
 use super::records::{each_record, repeat, span};
+use crate::locale::Locale;
 
 const OPTIONS: &str =
     "c,crown-margin g,goal= p,prefix= s,split-only t,tagged-paragraph u,uniform-spacing w,#,width=";
@@ -30,6 +30,7 @@ struct Paragraph {
     margins: [Vec<u8>; 2],
     width: usize,
     goal: usize,
+    locale: Locale,
 }
 
 pub(crate) fn fmt(cx: &mut Context) -> Result<i32> {
@@ -43,7 +44,7 @@ pub(crate) fn fmt(cx: &mut Context) -> Result<i32> {
     }
     let prefix = options.value("p").unwrap_or_default().trim_ascii();
     let [crown, tagged, split, uniform] = ["c", "t", "s", "u"].map(|name| options.has(name));
-    let mut paragraph = Paragraph { width, goal, ..Paragraph::default() };
+    let mut paragraph = Paragraph { width, goal, locale: Locale::of(cx), ..Paragraph::default() };
 
     cx.each_input(&options.operands, |cx, _, mut input| {
         each_record(&mut input, &mut cx.out, b'\n', |out, line| {
@@ -90,7 +91,7 @@ impl Paragraph {
             let (word, after) = rest.split_at(span(rest, |byte| !byte.is_ascii_whitespace()));
             let gap;
             (gap, rest) = after.split_at(span(after, u8::is_ascii_whitespace));
-            let width = char_count(word);
+            let width = self.locale.count(word);
             let space = columns(gap, column + width) - column - width;
             column += width + space;
             let ends_sentence = has_period(word) && (rest.is_empty() || space > 1);

@@ -1,20 +1,21 @@
 //! `fold`, `expand` and `unexpand`. A character is never cut in two, and takes the columns that it is wide.
 
 use memchr::memchr;
-use strands_shell_kit::text::{chars, parse, show};
+use strands_shell_kit::text::{parse, show};
 use strands_shell_kit::{Context, Options, Result, Writer, fail};
 
-use super::records::{display_width, repeat, span};
+use super::records::{repeat, span};
+use crate::locale::Locale;
 
 pub(crate) fn fold(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, "b,bytes s,spaces w,#,width=")?;
     let width = options.number("w", "number of columns")?.map_or(80, std::num::NonZeroUsize::get);
-    let (bytes, spaces) = (options.has("b"), options.has("s"));
+    let (bytes, spaces, locale) = (options.has("b"), options.has("s"), Locale::of(cx));
     each_line(cx, &options, |out, line| {
         let (mut rest, ending) = line.split_at(line.len() - usize::from(line.ends_with(b"\n")));
         let plain = bytes || rest.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
         loop {
-            let mut end = if plain { width.min(rest.len()) } else { fitting(rest, width) };
+            let mut end = if plain { width.min(rest.len()) } else { fitting(rest, width, locale) };
             if end == rest.len() {
                 out.write(rest)?;
                 return out.write(ending);
@@ -29,15 +30,15 @@ pub(crate) fn fold(cx: &mut Context) -> Result<i32> {
 }
 
 /// The length of the characters that fit, and at least of one.
-fn fitting(text: &[u8], width: usize) -> usize {
+fn fitting(text: &[u8], width: usize, locale: Locale) -> usize {
     let (mut column, mut length) = (0_usize, 0);
-    for character in chars(text) {
+    for character in locale.chars(text) {
         column = match character {
             b"\t" => column + 8 - column % 8,
             b"\r" => 0,
             b"\x08" => column.saturating_sub(1),
             [_] => column + 1,
-            _ => column + display_width(character),
+            _ => column + locale.width(character),
         };
         if column > width && length > 0 {
             break;
@@ -49,14 +50,14 @@ fn fitting(text: &[u8], width: usize) -> usize {
 
 pub(crate) fn expand(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, "i,initial t,#,tabs=")?;
-    let (stops, initial) = (Stops::new(&options)?, options.has("i"));
+    let (stops, initial, locale) = (Stops::new(&options)?, options.has("i"), Locale::of(cx));
     each_line(cx, &options, |out, line| {
         let (mut rest, kept) =
             line.split_at(if initial { span(line, |it| b" \t".contains(it)) } else { line.len() });
         let mut column = 0;
         while let Some(tab) = memchr(b'\t', rest) {
             out.write(&rest[..tab])?;
-            column += display_width(&rest[..tab]);
+            column += locale.width(&rest[..tab]);
             let next = stops.after(column).unwrap_or(column + 1);
             repeat(out, b' ', next - column)?;
             (column, rest) = (next, &rest[tab + 1..]);
@@ -68,7 +69,7 @@ pub(crate) fn expand(cx: &mut Context) -> Result<i32> {
 
 pub(crate) fn unexpand(cx: &mut Context) -> Result<i32> {
     let options = Options::parse(cx.args, "a,all first-only t,tabs=")?;
-    let stops = Stops::new(&options)?;
+    let (stops, locale) = (Stops::new(&options)?, Locale::of(cx));
     let all = options.last_of(&["a", "t"]).is_some() && !options.has("first-only");
     each_line(cx, &options, |out, mut rest| {
         let mut column = 0;
@@ -88,7 +89,7 @@ pub(crate) fn unexpand(cx: &mut Context) -> Result<i32> {
             (word, rest) =
                 after.split_at(if all { span(after, |it| !b" \t".contains(it)) } else { after.len() });
             out.write(word)?;
-            column = end + display_width(word);
+            column = end + locale.width(word);
         }
         Ok(())
     })

@@ -1,8 +1,10 @@
 //! `seq` and `yes`
 
+use std::ops::RangeInclusive;
+
 use strands_shell_kit::printf::{Conversion, Piece, pieces};
 use strands_shell_kit::text::{parse, show};
-use strands_shell_kit::{Bytes, Context, Options, Result, fail};
+use strands_shell_kit::{Bytes, Context, Options, Result, Writer, fail};
 
 use super::records::{at_most, span};
 
@@ -14,6 +16,28 @@ pub(crate) fn yes(cx: &mut Context) -> Result<i32> {
     loop {
         cx.out.write_shared(block.clone())?;
     }
+}
+
+/// The usual case, in which only the last digit changes from most numbers to the next.
+fn count_up(out: &mut Writer, numbers: RangeInclusive<u64>, separator: u8) -> Result<()> {
+    let (mut text, mut length, last) = ([0; 24], 0, *numbers.end());
+    for number in numbers {
+        if length == 0 || number % 10 == 0 {
+            let mut digits = itoa::Buffer::new();
+            let digits = digits.format(number).as_bytes();
+            length = digits.len();
+            text[..length].copy_from_slice(digits);
+        }
+        // A copy of a fixed size needs no call.
+        let buffer = out.buffer();
+        let end = buffer.len() + length;
+        buffer.extend_from_slice(&text);
+        buffer[end - 1] = b'0' + (number % 10) as u8;
+        buffer[end] = if number == last { b'\n' } else { separator };
+        buffer.truncate(end + 1);
+        out.settle()?;
+    }
+    Ok(())
 }
 
 pub(crate) fn seq(cx: &mut Context) -> Result<i32> {
@@ -35,6 +59,9 @@ pub(crate) fn seq(cx: &mut Context) -> Result<i32> {
     if options.last_of(&["f", "w"]).is_none()
         && let [Some(first), Some(step), Some(last)] = texts.map(parse::<i128>)
     {
+        if let (Ok(first), 1, Ok(last), &[separator]) = (first.try_into(), step, last.try_into(), separator) {
+            return count_up(&mut cx.out, first..=last, separator).map(|()| 0);
+        }
         let numbers = std::iter::successors(Some(first), |number| number.checked_add(step));
         for number in numbers.take_while(|&number| if step > 0 { number <= last } else { number >= last }) {
             match separator {

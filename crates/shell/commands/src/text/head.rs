@@ -1,8 +1,10 @@
 //! `head`
 
-use memchr::{memchr_iter, memrchr_iter};
+use std::collections::VecDeque;
+
+use memchr::memchr_iter;
 use strands_shell_kit::text::{parse_size, show};
-use strands_shell_kit::{Context, Options, Reader, Result, Writer, fail};
+use strands_shell_kit::{Budget, Bytes, Context, Options, Reader, Result, Writer, fail};
 
 const OPTIONS: &str = "n,#,lines= c,bytes= q,quiet,silent v,verbose z,zero-terminated";
 
@@ -21,7 +23,7 @@ pub(crate) fn head(cx: &mut Context) -> Result<i32> {
     cx.each_input(&options.operands, |cx, name, mut input| {
         headers.print(&mut cx.out, name)?;
         match given.starts_with(b"-") {
-            true => all_but_last(&mut input, &mut cx.out, count, terminator),
+            true => all_but_last(&mut input, &mut cx.out, count, terminator, cx.budget),
             false => first(&mut input, &mut cx.out, count, terminator),
         }
     })
@@ -73,13 +75,29 @@ pub(super) fn first(
     Ok(())
 }
 
-fn all_but_last(input: &mut Reader, out: &mut Writer, count: usize, terminator: Option<u8>) -> Result<()> {
-    let all = input.read_all()?;
-    let end = match (terminator, count.checked_sub(1)) {
-        (Some(terminator), Some(index)) => {
-            memrchr_iter(terminator, &all[..all.len().saturating_sub(1)]).nth(index).map_or(0, |end| end + 1)
+/// Holds back only the blocks that the end may lie in.
+fn all_but_last(
+    input: &mut Reader,
+    out: &mut Writer,
+    count: usize,
+    terminator: Option<u8>,
+    budget: &Budget,
+) -> Result<()> {
+    let (mut held, mut units, mut lease) = (VecDeque::<(Bytes, usize)>::new(), 0, budget.lease());
+    while let Some(block) =
+        if let Some(terminator) = terminator { input.lines(terminator)? } else { input.block()? }
+    {
+        let own = terminator.map_or(block.len(), |it| 1 + memchr_iter(it, &block[..block.len() - 1]).count());
+        lease.grow(block.len() + size_of::<(Bytes, usize)>())?;
+        held.push_back((block, own));
+        units += own;
+        while let Some((block, own)) = held.pop_front_if(|first| units - first.1 >= count) {
+            lease.shrink(block.len() + size_of::<(Bytes, usize)>());
+            units -= own;
+            out.write_shared(block)?;
         }
-        _ => all.len().saturating_sub(count),
-    };
-    out.write_shared(all.slice(..end))
+    }
+    let (Some((block, _)), wanted @ 1..) = (held.front(), units.saturating_sub(count)) else { return Ok(()) };
+    let end = terminator.map_or(wanted, |it| memchr_iter(it, block).nth(wanted - 1).map_or(0, |end| end + 1));
+    out.write(&block[..end])
 }

@@ -47,11 +47,18 @@ pub(crate) fn tr(cx: &mut Context) -> Result<i32> {
             buffer.resize(start + block.len(), 0);
             let (room, mut kept) = (&mut buffer[start..], 0);
             // Without branches, whose outcome would depend on the data.
-            for &byte in &block {
-                let (mapped, gone) = (usize::from(table[usize::from(byte)]), deleted[usize::from(byte)]);
-                room[kept] = mapped as u8;
-                kept += usize::from(!(gone | (squeezed[mapped] & (mapped == previous))));
-                previous = std::hint::select_unpredictable(gone, previous, mapped);
+            if squeeze {
+                for &byte in &block {
+                    let (mapped, gone) = (usize::from(table[usize::from(byte)]), deleted[usize::from(byte)]);
+                    room[kept] = mapped as u8;
+                    kept += usize::from(!(gone | (squeezed[mapped] & (mapped == previous))));
+                    previous = std::hint::select_unpredictable(gone, previous, mapped);
+                }
+            } else {
+                for &byte in &block {
+                    room[kept] = byte;
+                    kept += usize::from(!deleted[usize::from(byte)]);
+                }
             }
             buffer.truncate(start + kept);
         }

@@ -5,6 +5,7 @@ use strands_shell_kit::text::show;
 use strands_shell_kit::{About, Context, Error, Options, Reader, Result, fail, vfs};
 
 use super::records::{display_width, records, skip};
+use crate::locale::Locale;
 
 const OPTIONS: &str = "l,lines w,words m,chars c,bytes L,max-line-length files0-from= total=";
 /// In the order that they are printed.
@@ -40,10 +41,10 @@ pub(crate) fn wc(cx: &mut Context) -> Result<i32> {
         cx.out.line(&name.map(|name| [b" ", name].concat()).unwrap_or_default())
     };
 
-    let mut total = Counts::default();
+    let (mut total, locale) = (Counts::default(), Locale::of(cx));
     let mut status = 0;
     for &name in if paths.is_empty() { &[b"-" as &[u8]] } else { &paths[..] } {
-        let counts = match cx.open(name).and_then(|mut input| count(&mut input, wanted)) {
+        let counts = match cx.open(name).and_then(|mut input| count(&mut input, wanted, locale)) {
             Ok(counts) => counts,
             Err(error) => {
                 let is_dir = error == Error::Fs(vfs::Error::IsADirectory);
@@ -79,14 +80,18 @@ fn width(cx: &Context, paths: &[&[u8]]) -> usize {
     sum.to_string().len().max(least)
 }
 
-fn count(input: &mut Reader, wanted: [bool; 5]) -> Result<Counts> {
+fn count(input: &mut Reader, wanted: [bool; 5], locale: Locale) -> Result<Counts> {
     if wanted == [false, false, false, true, false] {
         return Ok([0, 0, 0, skip(input, u64::MAX)?, 0]);
     }
     let [mut lines, mut words, mut characters, mut bytes, mut longest] = Counts::default();
     let mut previous = b' ';
     let is_space = |byte: u8| (byte == b' ') | (byte.wrapping_sub(b'\t') < 5);
-    let starts_character = |byte: u8| byte & 0xc0 != 0x80;
+    let starts_character = |byte: u8| (byte & 0xc0 != 0x80) | (locale == Locale::Bytes);
+    let printed = |text: &[u8]| match locale {
+        Locale::Bytes => text.iter().filter(|byte| matches!(byte, b' '..=b'~')).count(),
+        Locale::Utf8 => display_width(text),
+    };
     while let Some(block) = if wanted[4] { input.lines(b'\n')? } else { input.block()? } {
         bytes += block.len() as u64;
         if wanted[0] {
@@ -106,7 +111,7 @@ fn count(input: &mut Reader, wanted: [bool; 5]) -> Result<Counts> {
         }
         for line in records(&block, b'\n').take_while(|_| wanted[4]) {
             for part in line.split(|byte| matches!(byte, b'\r' | 0x0c)) {
-                let cells = part.split(|&byte| byte == b'\t').map(display_width);
+                let cells = part.split(|&byte| byte == b'\t').map(printed);
                 longest = longest
                     .max(cells.reduce(|column, width| column + 8 - column % 8 + width).unwrap_or(0) as u64);
             }

@@ -86,3 +86,65 @@ fn gunzip_keeps_what_comes_before_trailing_garbage() {
         0,
     );
 }
+
+#[test]
+fn tar_transforms_names() {
+    check(
+        r"mkdir -p s/d; echo 1 >s/d/f; ln s/d/f s/h; ln -s s/d s/l; tar cvf a.tar --sort=name --transform 's,^s,top,;s/D$/e/i' s
+        tar tvf a.tar | cut -d: -f2 | cut -c4-; tar xvf a.tar --xform 's/(t)op/\1\U\1/xS' --show-transformed-names; readlink tT/l; cat tT/h",
+        "s/\ns/d/\ns/d/f\ns/h\ns/l\ntop/\ntop/e/\ntop/d/f\ntop/h link to top/d/f\ntop/l -> top/e\ntT/\ntT/e/\ntT/d/f\ntT/h\ntT/l\ntop/e\n1\n",
+        0,
+    );
+    check(
+        r"echo 1 >aaa; tar cf a.tar --transform 's/a/b/2' --transform 'flags=r;s,^,p/,' aaa; tar tf a.tar; tar cf a.tar --transform s/a aaa",
+        "p/aba\n",
+        2,
+    );
+}
+
+#[test]
+fn tar_s_rarer_options() {
+    check(
+        r"mkdir d; echo 1 >d/f; tar cf a.tar --remove-files --mode=go-r --format=gnu --no-xattrs --warning=no-file-changed d; ls
+        tar xf a.tar --one-top-level; tar xf a.tar --one-top-level=d; stat -c '%a %n' a/d/f d/f; tar cf b.tar --ignore-failed-read no d",
+        "a.tar\n600 a/d/f\n600 d/f\n",
+        0,
+    );
+}
+
+#[test]
+fn zip_moves_and_updates() {
+    check(
+        r"mkdir d; echo 1 >d/f; echo 2 >g; touch -d @1000000000 g; zip -qrm a d; zip -q a g; ls; echo 3 >g; touch -d @1000000000 g
+        zip -qu a g; unzip -c a g; touch g; zip -qu a g; unzip -qc a g",
+        "a.zip\ng\nArchive:  a.zip\n extracting: g                       \n2\n\n3\n",
+        0,
+    );
+}
+
+#[test]
+fn a_transformed_name_stays_inside_the_target() {
+    check(
+        "mkdir o; echo 1 >f; tar cf a.tar f; tar xf a.tar -C o --transform 's,^,../x,'; echo $? * o/*",
+        "2 a.tar f o o/*\n",
+        0,
+    );
+}
+
+#[test]
+fn zip64() {
+    // Made by `zip -X -fz`.
+    let archive = "UEsDBC0AAAAAAG1vJF56em/t//////////8BABQAZgEAEAADAAAAAAAAAAMAAAAAAAAAaGkKUEsBAh4DLQAAAAAAbW8kXnp6b+0DAAAA\
+        /////wEADAAAAAAAAQAAAKSBAAAAAGYBAAgAAwAAAAAAAABQSwYGLAAAAAAAAAAeAy0AAAAAAAAAAAABAAAAAAAAAAEAAAAAAAAAOwAAAAAAAAA2\
+        AAAAAAAAAFBLBgcAAAAAcQAAAAAAAAABAAAAUEsFBgAAAAABAAEAOwAAAP////8AAA==";
+    check(
+        &format!("base64 -d <<<{archive} >a.zip; unzip -p a f; echo 2 >g; zip -q a g; unzip -p a"),
+        "hi\nhi\n2\n",
+        0,
+    );
+    check(
+        "mkdir d; cd d; touch {1..256}; cd; for n in {1..256}; do ln -s d l$n; done; zip -qr a l*; unzip -Z1 a | wc -l",
+        "65792\n",
+        0,
+    );
+}

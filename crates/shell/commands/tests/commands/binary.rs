@@ -113,3 +113,8 @@ fn checksums() {
     );
     check("echo a > f; md5sum --tag f | md5sum -c; echo junk | md5sum -c", "f: OK\n", 1);
 }
+
+#[test]
+fn dd_counts_bytes() {
+    check(r"echo abcdef | dd iflag=skip_bytes,count_bytes skip=2 count=3 status=none", "cde", 0);
+}

@@ -74,3 +74,12 @@ fn patch_is_safer_than_gnus() {
     check(&patch(r"@@ -1,2 +1,2 @@\n a\n-b\n+c\n+d\n"), "2\na\r\nb\r\n", 0);
     check(r"printf -- '--- /dev/null\n+++ ../x\n@@ -0,0 +1 @@\n+a\n' | patch -p0 >&2; ls ../x", "", 2);
 }
+
+#[test]
+fn diff_with_group_formats() {
+    check(
+        r"printf '1\n2\n3\n4\n' >a; printf '1\nx\n3\n' >b; diff --changed-group-format='%>' --unchanged-group-format= a b; diff --old-group-format='-%<' --new-line-format='+%L' a b",
+        "x\n1\n-2\n+x\n3\n-4\n",
+        1,
+    );
+}

@@ -194,3 +194,30 @@ fn ls_stat_du_and_file() {
         0,
     );
 }
+
+#[test]
+fn touch_can_change_a_link() {
+    check(
+        r"touch -d @5 f; ln -s f l; touch -h -d @7 l; touch -h -r l --time=mtime f; stat -c %X,%Y f; stat -c %Y l; touch -h no; ls",
+        "5,7\n7\nf\nl\n",
+        0,
+    );
+}
+
+#[test]
+fn ls_escapes_names() {
+    check(
+        r"touch 'a b' $'c\nd' $'e\1' é; ls -b; ls -q e*; ls -q --zero | tr '\0' ,; touch -a -d @1 é; ls -tr --time=atime | head -n 1",
+        "a\\ b\nc\\nd\ne\\001\né\ne?\na b,c\nd,e\x01,é,é\n",
+        0,
+    );
+}
+
+#[test]
+fn du_reads_lists() {
+    check(
+        r"echo 1 >a; echo 22 >b; echo a >x; printf 'a\0b\0' | du -bx --files0-from=- -X x; cp --reflink=auto --sparse=always b c; cat c",
+        "3\tb\n22\n",
+        0,
+    );
+}

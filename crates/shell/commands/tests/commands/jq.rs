@@ -78,3 +78,22 @@ fn reads_and_prints() {
         0,
     );
 }
+
+#[test]
+fn alternative_patterns() {
+    check(
+        r#"echo '[[1,2],{"a":3},4]' | jq -c '.[] as [$a, $b] ?// {$a} ?// $c | [$a, $b, $c]'"#,
+        "[1,2,null]\n[3,null,null]\n[null,null,4]\n",
+        0,
+    );
+    check(
+        r#"echo '[[3]]' | jq -c '1 as $z | .[] as [$a] ?// [$b] | if $a != null then error("no") else [$a, $b, $z, .] end'"#,
+        "[null,3,1,[[3]]]\n",
+        0,
+    );
+    check(
+        r#"jq -nc '"\(1 as [$a] ?// $a | $a)", reduce ([1], 2) as [$a] ?// $a (0; . + $a), ([null] | .[0]? // 5)'; jq -n '1 as [$a] ?// {$a} | $a'"#,
+        "\"1\"\n3\n5\n",
+        5,
+    );
+}

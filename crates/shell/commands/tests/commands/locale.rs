@@ -30,3 +30,17 @@ fn the_c_locale_goes_by_bytes() {
         0,
     );
 }
+
+#[test]
+fn characters_are_counted_as_bytes() {
+    check(
+        r"export LC_ALL=C; echo é | wc -mL; expr length é; expr substr éa 3 1; expr index éa a; expr é : '.*'; printf 'é\tx\n' | expand -t4; echo ééé | fold -w4",
+        "      3       0\n2\na\n3\n2\né  x\néé\né\n",
+        0,
+    );
+    check(
+        r"export LC_ALL=C; echo é | sed 's/x*/-/g' | od -An -tx1; echo éa | sed 'y/é/xy/;s/.*/\U&/'; echo éab | awk -v FIELDWIDTHS='2 1' '{ print $2 }'; echo 'éé éé a' | fmt -w8",
+        " 2d c3 2d a9 2d 0a\nXYA\na\néé\néé a\n",
+        0,
+    );
+}

@@ -90,3 +90,65 @@ fn grep_looks_around() {
     check(&format!(r"{input} | grep -noP '\d(?=;)'"), "1:1\n3:2\n", 0);
     check(&format!(r"{input} | grep -cP '(?<!=)\d'"), "1\n", 0);
 }
+
+#[test]
+fn look_around_at_the_ends_of_a_pattern() {
+    check(
+        r"echo 'a=1 bb=22 é=3' | grep -oP '[a-z]=\K\d+'; echo 'k:  v, k: w' | grep -oP 'k:\s*\K\w(?=,|$)'",
+        "1\n22\nv\nw\n",
+        0,
+    );
+    check(
+        r"echo aaaa | grep -obP '(?<=a)a'; echo 'x1ms 2ms' | grep -oP '(?<=x|\s)\d(?=ms)'; echo ab ab | grep -oP '(a)\K(b)'",
+        "1:a\n2:a\n3:a\n1\n2\nb\nb\n",
+        0,
+    );
+    check(
+        r"echo 'ab cd' | grep -oP 'a|c\Kd'; echo 'ab c' | grep -oP 'c|a(?=b)'; echo Ab AB | grep -oP '(?i)a\Kb'; echo 'a\Kb' | grep -oP 'a\\Kb'",
+        "a\nd\na\nc\nb\nB\na\\Kb\n",
+        0,
+    );
+    check(
+        r"echo 'ab ac' | grep -oP '(a(?=b))'; echo 'ab ac' | grep -oP 'a(?=b)|c'; echo ab | grep -oP '(?<=(a))b(?=$)'",
+        "a\na\nc\nb\n",
+        0,
+    );
+}
+
+#[test]
+fn perl_patterns_are_in_pcre_s_dialect() {
+    check(r"printf 'a\0\nb\t\nc\n' | grep -acP '\0|\011'", "2\n", 0);
+    check(
+        r"printf 'a \tf<[&]\n' >f; grep -oP 'a\h+\K\H' f; grep -oP '\<[^[]*[[&&]+[]]' f; grep -oP '\Q[&]\E$' f; grep -oP '[[:alpha:]\h]+' f",
+        "f\n<[&]\n[&]\na \tf\n",
+        0,
+    );
+}
+
+#[test]
+fn rg_prints_json() {
+    check(
+        r#"printf 'a "x" x\nb\n\377x\n' >f; echo no >g; rg --json -A1 --sort path x f g | sed -E 's/"elapsed[a-z_]*":\{[^}]*\},?//g; /summary/d'"#,
+        "{\"type\":\"begin\",\"data\":{\"path\":{\"text\":\"f\"}}}\n{\"type\":\"match\",\"data\":{\"path\":{\"text\":\"f\"},\"lines\":{\"text\":\"a \\\"x\\\" x\\n\"},\"line_number\":1,\"absolute_offset\":0,\"submatches\":[{\"match\":{\"text\":\"x\"},\"start\":3,\"end\":4},{\"match\":{\"text\":\"x\"},\"start\":6,\"end\":7}]}}\n{\"type\":\"context\",\"data\":{\"path\":{\"text\":\"f\"},\"lines\":{\"text\":\"b\\n\"},\"line_number\":2,\"absolute_offset\":8,\"submatches\":[]}}\n{\"type\":\"match\",\"data\":{\"path\":{\"text\":\"f\"},\"lines\":{\"bytes\":\"/3gK\"},\"line_number\":3,\"absolute_offset\":10,\"submatches\":[{\"match\":{\"text\":\"x\"},\"start\":1,\"end\":2}]}}\n{\"type\":\"end\",\"data\":{\"path\":{\"text\":\"f\"},\"binary_offset\":null,\"stats\":{\"searches\":1,\"searches_with_match\":1,\"bytes_searched\":13,\"bytes_printed\":543,\"matched_lines\":2,\"matches\":3}}}\n",
+        0,
+    );
+    check(
+        r#"printf 'x\ny\nz\n' >f; rg --json -U 'x\ny' f | grep '"match"'; rg --json -vN y f | grep '"match"'; rg --json x f | jq -c '.data.stats | select(.) | [.matches, .matched_lines, .searches_with_match]'; rg --json -c x f"#,
+        "{\"type\":\"match\",\"data\":{\"path\":{\"text\":\"f\"},\"lines\":{\"text\":\"x\\ny\\n\"},\"line_number\":1,\"absolute_offset\":0,\"submatches\":[{\"match\":{\"text\":\"x\\ny\"},\"start\":0,\"end\":3}]}}\n{\"type\":\"match\",\"data\":{\"path\":{\"text\":\"f\"},\"lines\":{\"text\":\"x\\n\"},\"line_number\":null,\"absolute_offset\":0,\"submatches\":[]}}\n{\"type\":\"match\",\"data\":{\"path\":{\"text\":\"f\"},\"lines\":{\"text\":\"z\\n\"},\"line_number\":null,\"absolute_offset\":4,\"submatches\":[]}}\n[1,1,1]\n[1,1,1]\n",
+        2,
+    );
+}
+
+#[test]
+fn rg_s_rarer_options() {
+    check(
+        r"printf 'x x\r\nlong line x\n' >f; rg --stats x f | head -n 7; rg --crlf -c 'x$' f | tr -d '\r'; rg -M 6 --max-columns-preview line f",
+        "x x\r\nlong line x\n\n3 matches\n2 matched lines\n1 files contained matches\n1 files searched\n2\nlong l [... omitted end of long line]\n",
+        0,
+    );
+    check(
+        r"mkdir d; printf 'a\né\n' >d/f; rg -nA1 --field-match-separator '|' --field-context-separator + --path-separator : a d; rg --no-unicode -c '^..$' d",
+        "d:f|1|a\nd:f+2+é\nd/f:1\n",
+        0,
+    );
+}

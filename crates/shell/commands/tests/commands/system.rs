@@ -73,3 +73,12 @@ fn env_timeout_and_which() {
         0,
     );
 }
+
+#[test]
+fn env_splits_with_quotes() {
+    check(
+        r#"env -S "A='b  c' printenv A"; stdbuf -oL env -S 'printf [%s] "" a\_b "c\"d"'"#,
+        "b  c\n[][a][b][c\"d]",
+        0,
+    );
+}

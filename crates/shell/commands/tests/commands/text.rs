@@ -353,3 +353,39 @@ fn numfmt_and_envsubst() {
         0,
     );
 }
+
+#[test]
+fn tac_with_a_regex() {
+    check(
+        r"printf 'abc\n' | tac -r -s 'x\|[^x]'; printf a12b3c | tac -rs '[0-9]+'; printf '# a\n1\n# b\n2\n' | tac -brs '^# '; printf a+b.c | tac -rs '[+.]'",
+        "\ncbacb32a1# b\n2\n# a\n1\ncb.a+",
+        0,
+    );
+}
+
+#[test]
+fn head_leaves_out_an_end_that_spans_blocks() {
+    check(
+        r"seq 90000 >f; for n in 0 1 40000 89999 90000 90001; do head -n -$n f | cksum; cat f | head -c -$n | cksum; done; printf 'a\nb' | head -n -1; printf 'a\nb' | head -n -0",
+        "1526627472 528894\n1526627472 528894\n2746044455 528888\n3579802369 528893\n2937936293 288894\n4239557934 488894\n4219530715 2\n4182330189 438895\n4294967295 0\n4220229963 438894\n4294967295 0\n4239539442 438893\na\na\nb",
+        0,
+    );
+}
+
+#[test]
+fn seq_carries() {
+    check(
+        r"seq -s, 97 101; seq 0 0; seq 2 1; seq 18446744073709551614 18446744073709551616",
+        "97,98,99,100,101\n0\n18446744073709551614\n18446744073709551615\n18446744073709551616\n",
+        0,
+    );
+}
+
+#[test]
+fn column_hides_and_limits() {
+    check(
+        r"printf 'a b c d\nee f g\n' >f; column -t -H 2,4 f; column -t -l 2 f",
+        "a   c\nee  g\na   b c d\nee  f g\n",
+        0,
+    );
+}

@@ -16,7 +16,7 @@ impl Interpreter {
     /// As the script reached it, with links unresolved.
     pub(crate) fn working_directory(&self) -> Vec<u8> {
         let is_current = |path: &Vec<u8>| {
-            path == self.fs.cwd() || self.fs.canonicalize(path).is_ok_and(|it| it == self.fs.cwd())
+            *path == self.fs.cwd() || self.fs.canonicalize(path).is_ok_and(|it| it == self.fs.cwd())
         };
         self.get(b"PWD")
             .filter(|path| path.starts_with(b"/") && is_current(path))

@@ -4,6 +4,7 @@
 //! back-references and look-around backtrack, and that is bounded. Compiled patterns are cached.
 
 mod translate;
+mod window;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -13,7 +14,9 @@ use fancy_regex::BytesMode;
 use memchr::memmem::Finder;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input, MatchKind, meta};
+use regex_syntax::hir::{Class, Hir, HirKind};
 pub use translate::{Translation, translate};
+use window::Window;
 
 use crate::text::first_char;
 use crate::{Error, Result, task};
@@ -48,11 +51,13 @@ pub struct Flags {
     pub escapes: bool,
     /// Every byte is a character, and classes are ASCII's, as in the C locale.
     pub bytes: bool,
+    /// With `multi_line`, a line may also end in CRLF.
+    pub crlf: bool,
 }
 
 /// A compiled pattern. Clones are cheap, and may be used on other threads.
 #[derive(Debug, Clone)]
-pub struct Regex(Arc<Engine>);
+pub struct Regex(Arc<Engine>, Flags);
 
 /// Where a match and its groups lie. Reuse one across searches.
 #[derive(Debug, Default, Clone)]
@@ -63,8 +68,19 @@ pub struct Captures {
 #[derive(Debug)]
 enum Engine {
     Literal(Box<Finder<'static>>),
-    Automaton { first: meta::Regex, longest: Option<Box<Longest>> },
-    Backtracking(fancy_regex::Regex),
+    Automaton {
+        first: meta::Regex,
+        longest: Option<Box<Longest>>,
+    },
+    /// With a quicker way to find a match, for some. The engine is then needed only for groups.
+    Backtracking(Box<Backtracker>, Option<Window>),
+}
+
+#[derive(Debug)]
+struct Backtracker {
+    pattern: Translation,
+    flags: Flags,
+    built: OnceLock<Result<fancy_regex::Regex>>,
 }
 
 /// What it takes to turn Perl's match into POSIX's, built when first needed.
@@ -94,7 +110,7 @@ impl Regex {
         if let Some(regex) = cached {
             return Ok(regex);
         }
-        let regex = Self(Arc::new(Engine::new(&pattern, flags)?));
+        let regex = Self(Arc::new(Engine::new(&pattern, flags)?), flags);
         if regex.memory_usage() < SIZE_LIMIT / CACHED {
             CACHE.with_borrow_mut(|cache| {
                 cache.drain(..cache.len().saturating_sub(CACHED - 1));
@@ -114,7 +130,7 @@ impl Regex {
         match &*self.0 {
             Engine::Literal(_) => 0,
             Engine::Automaton { first, .. } => first.captures_len() - 1,
-            Engine::Backtracking(regex) => regex.captures_len() - 1,
+            Engine::Backtracking(regex, _) => regex.get().map_or(0, |regex| regex.captures_len() - 1),
         }
     }
 
@@ -123,7 +139,9 @@ impl Regex {
         match &*self.0 {
             Engine::Literal(_) => None,
             Engine::Automaton { first, .. } => first.group_info().to_index(Default::default(), name),
-            Engine::Backtracking(regex) => regex.capture_names().position(|it| it == Some(name)),
+            Engine::Backtracking(regex, _) => {
+                regex.get().ok()?.capture_names().position(|it| it == Some(name))
+            }
         }
     }
 
@@ -166,10 +184,21 @@ impl Regex {
                     (found, _) => Ok(found.map(|found| found.range())),
                 }
             }
-            Engine::Backtracking(regex) => {
+            Engine::Backtracking(_, Some(window)) => Ok(window.find_at(text, start)),
+            Engine::Backtracking(regex, None) => {
                 task::check()?;
-                Ok(regex.find_from_pos(text, start).map_err(Error::new)?.map(|found| found.range()))
+                Ok(regex.get()?.find_from_pos(text, start).map_err(Error::new)?.map(|found| found.range()))
             }
+        }
+    }
+
+    /// Where the next search begins: one character on, if the match is empty.
+    #[inline]
+    pub fn resume_after(&self, text: &[u8], found: &Range<usize>) -> usize {
+        match found.is_empty() {
+            false => found.end,
+            true if self.1.bytes => found.end + 1,
+            true => found.end + first_char(&text[found.end..]).1.max(1),
         }
     }
 
@@ -182,7 +211,7 @@ impl Regex {
                     Ok(found) => found,
                     failed => return Some(failed),
                 };
-                at = found.end + if found.is_empty() { first_char(&text[found.end..]).1.max(1) } else { 0 };
+                at = self.resume_after(text, &found);
                 if last_end.replace(found.end) != Some(found.end) {
                     return Some(Ok(found));
                 }
@@ -210,9 +239,9 @@ impl Regex {
                     longest.extend(text, found, captures)?;
                 }
             }
-            Engine::Backtracking(regex) => {
+            Engine::Backtracking(regex, _) => {
                 task::check()?;
-                if let Some(found) = regex.captures_from_pos(text, start).map_err(Error::new)? {
+                if let Some(found) = regex.get()?.captures_from_pos(text, start).map_err(Error::new)? {
                     found.iter().for_each(|group| captures.push(group.map(|group| group.range())));
                 }
             }
@@ -259,17 +288,34 @@ impl Engine {
                 Ok(Self::Automaton { first, longest })
             }
             Some(Err(error)) if !pattern.perl || error == too_big() => Err(error),
-            _ => fancy_regex::RegexOptionsBuilder::new()
+            _ => {
+                let window = pattern.perl.then(|| Window::new(&pattern.source, flags)).flatten();
+                let regex = Backtracker { pattern: pattern.clone(), flags, built: OnceLock::new() };
+                if window.is_none() {
+                    regex.get()?;
+                }
+                Ok(Self::Backtracking(regex.into(), window))
+            }
+        }
+    }
+}
+
+impl Backtracker {
+    fn get(&self) -> Result<&fancy_regex::Regex> {
+        let Self { pattern, flags, built } = self;
+        let build = || {
+            fancy_regex::RegexOptionsBuilder::new()
                 .bytes_mode(if flags.bytes { BytesMode::Ascii } else { BytesMode::UnicodeBytes })
                 .case_insensitive(flags.ignore_case)
                 .multi_line(flags.multi_line)
+                .crlf(flags.crlf)
                 .dot_matches_new_line(!flags.multi_line && !pattern.perl)
                 .leftmost_longest(pattern.needs_longest)
                 .backtrack_limit(BACKTRACK_LIMIT)
                 .build(pattern.source.clone())
-                .map(Self::Backtracking)
-                .map_err(Error::new),
-        }
+                .map_err(Error::new)
+        };
+        built.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 }
 
@@ -298,16 +344,38 @@ impl Longest {
     }
 }
 
-fn automaton(source: &str, flags: Flags, kind: MatchKind) -> Result<meta::Regex> {
-    let syntax = syntax::Config::new()
+/// Whether a match could hold a newline, which is assumed of a pattern that is not regular.
+pub fn may_span_lines(source: &str, flags: Flags) -> bool {
+    fn has_newline(pattern: &Hir) -> bool {
+        match pattern.kind() {
+            HirKind::Literal(literal) => literal.0.contains(&b'\n'),
+            HirKind::Class(Class::Unicode(class)) => {
+                class.iter().any(|it| (it.start()..=it.end()).contains(&'\n'))
+            }
+            HirKind::Class(Class::Bytes(class)) => {
+                class.iter().any(|it| (it.start()..=it.end()).contains(&b'\n'))
+            }
+            other => other.subs().iter().any(has_newline),
+        }
+    }
+    source.len() > PATTERN_LIMIT
+        || syntax::parse_with(source, &syntax_for(flags)).map_or(true, |it| has_newline(&it))
+}
+
+fn syntax_for(flags: Flags) -> syntax::Config {
+    syntax::Config::new()
         .utf8(false)
         .unicode(!flags.bytes)
         .case_insensitive(flags.ignore_case)
-        .multi_line(flags.multi_line);
+        .multi_line(flags.multi_line)
+        .crlf(flags.crlf)
+}
+
+fn automaton(source: &str, flags: Flags, kind: MatchKind) -> Result<meta::Regex> {
     // A full DFA is slower to build than most commands are to run.
     let config =
         meta::Config::new().match_kind(kind).utf8_empty(false).dfa(false).nfa_size_limit(Some(SIZE_LIMIT));
-    meta::Builder::new().syntax(syntax).configure(config).build(source).map_err(|error| {
+    meta::Builder::new().syntax(syntax_for(flags)).configure(config).build(source).map_err(|error| {
         error.syntax_error().map_or_else(too_big, |syntax| {
             Error::new(syntax.to_string().rsplit("error: ").next().unwrap_or_default())
         })

@@ -217,3 +217,26 @@ fn a_conflict_stops_the_whole_commit() {
         }
     }
 }
+
+#[test]
+fn a_directory_that_one_command_replaces_is_not_remembered() {
+    for mode in MODES {
+        let host = host();
+        let shell = &mut shell(&host, mode);
+        check_in(
+            shell,
+            "mkdir t; touch sub/c sub/d; mv sub/c sub sub/d t; echo $? t/* t/sub/*",
+            "1 t/c t/sub t/sub/b t/sub/d\n",
+            0,
+        );
+        check_in(shell, "cd t/sub; mv /w/t /w/u; cat b; pwd -P", "b\n/w/u/sub\n", 0);
+    }
+}
+
+#[test]
+fn a_walk_can_stay_out_of_other_binds() {
+    let host = host();
+    let shell = &mut shell_with(vec![Bind::new(host.path().join("work"), "/tmp/d/w", Mode::Direct)]);
+    let script = "cd /tmp; cp -rx d e; rm -r --one-file-system d; echo $? d/w/* e/* e/w/*";
+    check_in(shell, script, "1 d/w/a d/w/sub e/w e/w/*\n", 0);
+}

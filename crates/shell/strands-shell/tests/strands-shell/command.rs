@@ -26,6 +26,30 @@ fn piped_lines_run_as_they_complete() {
 }
 
 #[test]
+fn a_cancelled_call_is_stopped_and_not_answered() {
+    let call = |id: u8, script: &str| {
+        format!(
+            r#"{{"id":{id},"method":"tools/call","params":{{"name":"shell","arguments":{{"command":"{script}"}}}}}}"#
+        )
+    };
+    let cancel = |id: u8| format!(r#"{{"method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#);
+    let messages = [
+        call(1, "x=kept; while :; do :; done"),
+        call(2, "x=queued"),
+        cancel(9),
+        cancel(2),
+        cancel(1),
+        call(3, "sleep 0.1; echo $x"),
+    ];
+    let (stdout, _, status) = run(&["--mcp"], &messages.join("\n"));
+    let reply: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+    assert_eq!(
+        (reply["id"].as_u64(), reply["result"]["content"][0]["text"].as_str(), status),
+        (Some(3), Some("kept\n"), Some(0))
+    );
+}
+
+#[test]
 fn misuse_is_refused() {
     assert_eq!(run(&["script.sh"], "").2, Some(2));
     let (_, stderr, status) = run(&["--mcp", "--config", "/no/such.toml"], "");

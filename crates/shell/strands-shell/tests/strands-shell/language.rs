@@ -190,3 +190,37 @@ fn bash_reads_the_file_that_bash_env_names() {
 fn funcnest_bounds_recursion() {
     check("FUNCNEST=2; f() { echo $1; f $(($1 + 1)); }; (f 1); echo $?", "1\n2\n1\n", 0);
 }
+
+#[test]
+fn a_renamed_working_directory_is_followed() {
+    let shell = &mut Shell::in_memory();
+    crate::check_in(shell, "mkdir -p a/b ab; cd a/b; echo x >f", "", 0);
+    let before = shell.snapshot();
+    crate::check_in(
+        shell,
+        "(cd; mv a c; mv ab d); cat f; pwd -P; cd ..; pwd",
+        "x\n/home/lash/c/b\n/home/lash/c\n",
+        0,
+    );
+    shell.restore(&before);
+    crate::check_in(
+        shell,
+        "cat f; pwd; mv ../b ../e; ls; pwd -P",
+        "x\n/home/lash/a/b\nf\n/home/lash/a/e\n",
+        0,
+    );
+}
+
+#[test]
+fn reading_a_descriptor_by_name_reopens_its_file() {
+    let script = "seq 2 >f; { read a; cat /dev/stdin; cat; } <f; seq 2 | { read a; cat /dev/stdin; }
+        exec 3>g; rm g; echo gone >&3; cat /dev/fd/3";
+    check(script, "1\n2\n2\n2\ngone\n", 0);
+}
+
+#[test]
+fn a_printed_function_has_its_later_here_documents() {
+    let script = "cat <<A; f() { cat <<B; cat <<-'C'; }; cat <<D\na\nA\n$1\nB\n\t$1\n\tC\nd\nD
+        text=$(declare -f f); unset -f f; eval \"$text\"; f b";
+    check(script, "a\nd\nb\n$1\n", 0);
+}

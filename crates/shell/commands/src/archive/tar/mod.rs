@@ -1,20 +1,25 @@
 //! `tar`, plain or with gzip.
 
 mod read;
+mod transform;
 mod write;
 
 use strands_shell_kit::glob::Glob;
 use strands_shell_kit::text::show;
 use strands_shell_kit::vfs::path;
 use strands_shell_kit::{About, Context, Options, Result, fail};
+use transform::Transform;
 
 use crate::text::records::records;
 
-// Every file has the one owner, so the options against restoring owners always hold.
+// Every file has the one owner, so the options against restoring owners always hold, as do those
+// against extended attributes and the warnings that `--warning=no-…` turns off.
 const OPTIONS: &str = "a,auto-compress c,create C,directory= exclude= exclude-vcs f,file= group= h,dereference \
     k,keep-old-files m,touch mtime= no-recursion no-same-permissions null numeric-owner o,no-same-owner \
-    O,to-stdout overwrite owner= p,preserve-permissions,same-permissions r,append skip-old-files sort= \
-    strip-components= t,list T,files-from= v,verbose wildcards x,extract,get X,exclude-from= z,gzip,gunzip";
+    O,to-stdout overwrite owner= p,preserve-permissions,same-permissions r,append show-transformed-names,show-stored-names \
+    transform,xform= skip-old-files sort= \
+    strip-components= t,list T,files-from= v,verbose wildcards x,extract,get X,exclude-from= z,gzip,gunzip \
+    H,format= ignore-failed-read mode= no-acls no-selinux no-xattrs one-file-system one-top-level? remove-files warning=";
 
 /// What to work on.
 struct Selection {
@@ -23,6 +28,7 @@ struct Selection {
     /// After the last `-C`.
     directory: Vec<u8>,
     excluded: Vec<Glob>,
+    transform: Transform,
 }
 
 pub(crate) fn tar(cx: &mut Context) -> Result<i32> {
@@ -53,7 +59,12 @@ fn with_dashes(args: &[Vec<u8>]) -> Vec<Vec<u8>> {
 
 impl Selection {
     fn new(cx: &Context, options: &Options) -> Result<Self> {
-        let mut selection = Self { names: Vec::new(), directory: Vec::new(), excluded: Vec::new() };
+        let mut selection = Self {
+            names: Vec::new(),
+            directory: Vec::new(),
+            excluded: Vec::new(),
+            transform: Transform::new(options)?,
+        };
         let lines = |list: &[u8], terminator| -> Result<Vec<Vec<u8>>> {
             let text = cx.open(list).about(list)?.read_all()?;
             cx.budget.fits(records(&text, terminator).count() * 128)?;
@@ -77,6 +88,8 @@ impl Selection {
                     "sort" if value != b"name" && value != b"none" => {
                         fail!("invalid argument '{}' for '--sort'", show(value))
                     }
+                    "H" if value != b"gnu" => fail!("{}: only the gnu format can be written", show(value)),
+                    "warning" if !value.starts_with(b"no") => fail!("warnings can only be turned off"),
                     _ => {}
                 }
             }

@@ -1,5 +1,6 @@
 //! Listing and unpacking an archive.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::io::{self, Read};
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,6 +12,7 @@ use strands_shell_kit::vfs::{Kind, Metadata, path};
 use strands_shell_kit::{About, Context, Error, Options, Result, Stream, Writer, fail};
 use tar::{Archive, Entry, EntryType};
 
+use super::transform::Role;
 use super::{Selection, covers};
 use crate::archive::gzip::MAGIC;
 use crate::archive::target::{Attributes, Target, drain};
@@ -42,6 +44,9 @@ pub(super) fn read(cx: &mut Context, options: &Options, selection: &Selection) -
     let mut archive = Archive::new(Metered { input, allowance: &allowance });
     let unpacks = options.has("x") && !options.has("O");
     let mut target = unpacks.then(|| Target::new(cx, &selection.directory)).transpose()?;
+    let top =
+        options.has("one-top-level").then(|| options.value("one-top-level").map_or_else(|| stem(file), Ok));
+    let top = top.transpose()?;
     let strip = options.number("strip-components", "number of elements")?.unwrap_or(0);
     let mut wanted: Vec<_> =
         selection.names.iter().map(|(_, name)| (name, pattern(name, options), false)).collect();
@@ -57,17 +62,28 @@ pub(super) fn read(cx: &mut Context, options: &Options, selection: &Selection) -
         for (.., found) in wanted.iter_mut().filter(|it| covers(&it.1, &name)) {
             (chosen, *found) = (true, true);
         }
-        let stripped = without_components(&name, strip)
+        let renamed = selection.transform.apply(&name, Role::Member, cx.budget)?;
+        let stripped = without_components(&renamed, strip)
             .filter(|_| !entry.header().entry_type().is_pax_global_extensions());
         if let Some(stripped) = stripped.filter(|_| chosen && !selection.excludes(&name)) {
-            let line = if verbosity > 1 { describe(cx, &entry, &name, &mut width) } else { name.clone() };
+            let stripped = &*under(top, stripped);
+            let shown = if options.has("show-transformed-names") { stripped } else { &name };
+            let role = if entry.header().entry_type().is_symlink() {
+                Role::SymlinkTarget
+            } else {
+                Role::HardLinkTarget
+            };
+            let link = entry.link_name_bytes().map(|link| selection.transform.apply(&link, role, cx.budget));
+            let link = link.transpose()?.unwrap_or_default();
+            let line =
+                if verbosity > 1 { describe(cx, &entry, [shown, &link], &mut width) } else { shown.to_vec() };
             match verbosity {
                 0 => {}
                 _ if options.has("O") => cx.stderr().line(&line)?,
                 _ => cx.out.line(&line)?,
             }
             let outcome = match &mut target {
-                Some(target) => unpack(cx, options, target, &mut entry, stripped, strip),
+                Some(target) => unpack(cx, options, target, &mut entry, [stripped, &link], strip, top),
                 None if options.has("x") => drain(&mut entry, &mut cx.out).map(drop),
                 None => Ok(()),
             };
@@ -92,6 +108,20 @@ fn pattern(name: &[u8], options: &Options) -> Glob {
     Glob::new(if options.has("wildcards") { name } else { &literal })
 }
 
+/// An archive's name, without its directory and suffix.
+fn stem(file: &[u8]) -> Result<&[u8]> {
+    let stem =
+        [&b".tar"[..], b".tar.gz", b".tgz"].iter().find_map(|it| path::base_name(file).strip_suffix(*it));
+    stem.filter(|it| !it.is_empty())
+        .ok_or_else(|| Error::new("Cannot deduce top-level directory name; use --one-top-level=DIR"))
+}
+
+/// Puts a name in the top-level directory, unless it is there already.
+fn under<'a>(top: Option<&[u8]>, name: &'a [u8]) -> Cow<'a, [u8]> {
+    let top = top.filter(|top| !path::is_within(name.strip_prefix(b"./").unwrap_or(name), top));
+    top.map_or(name.into(), |top| [top, name].join(&b'/').into())
+}
+
 fn without_components(name: &[u8], count: usize) -> Option<&[u8]> {
     let first = path::components(name).nth(count)?;
     Some(&name[first.as_ptr().addr() - name.as_ptr().addr()..])
@@ -102,10 +132,11 @@ fn unpack(
     options: &Options,
     target: &mut Target,
     entry: &mut Entry<Metered>,
-    name: &[u8],
+    [name, link]: [&[u8]; 2],
     strip: usize,
+    top: Option<&[u8]>,
 ) -> Result<()> {
-    let (file, link) = (metadata(entry), entry.link_name_bytes().unwrap_or_default().into_owned());
+    let file = metadata(entry);
     let exact = options.last_of(&["p", "no-same-permissions"]) == Some("p");
     let mode = file.mode & if exact { 0o1777 } else { 0o777 & !cx.fs.umask };
     let attributes = Attributes { mode, modified: (!options.has("m")).then_some(file.modified) };
@@ -119,9 +150,9 @@ fn unpack(
         Some(_) => return Ok(()),
     }
     match file.kind {
-        Kind::Symlink => target.symlink(cx, name, &link),
+        Kind::Symlink => target.symlink(cx, name, link),
         Kind::File if entry.header().entry_type() == EntryType::Link => {
-            target.hard_link(cx, name, without_components(&link, strip).unwrap_or(&link))
+            target.hard_link(cx, name, &under(top, without_components(link, strip).unwrap_or(link)))
         }
         Kind::File => target.file(cx, name, attributes, entry),
         _ => fail!("{}: Cannot mknod: Operation not permitted", show(name)),
@@ -143,7 +174,7 @@ fn metadata(entry: &Entry<Metered>) -> Metadata {
 }
 
 /// A line of the long listing. The column of owner and size only ever widens.
-fn describe(cx: &Context, entry: &Entry<Metered>, name: &[u8], width: &mut usize) -> Vec<u8> {
+fn describe(cx: &Context, entry: &Entry<Metered>, [name, link]: [&[u8]; 2], width: &mut usize) -> Vec<u8> {
     let (header, file) = (entry.header(), metadata(entry));
     let [user, group] = [(header.username_bytes(), header.uid()), (header.groupname_bytes(), header.gid())]
         .map(|(name, id)| {
@@ -161,7 +192,7 @@ fn describe(cx: &Context, entry: &Entry<Metered>, name: &[u8], width: &mut usize
     };
     let time = moment(file.modified, &zone(cx)).strftime("%F %R").to_string();
     let start = format!("{mode} {owner}{size:>0$} {time} ", *width - owner.len());
-    [start.as_bytes(), name, arrow, &entry.link_name_bytes().unwrap_or_default()].concat()
+    [start.as_bytes(), name, arrow, link].concat()
 }
 
 impl Read for Metered<'_> {

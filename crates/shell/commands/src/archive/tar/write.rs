@@ -6,12 +6,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use strands_shell_kit::text::show;
+use strands_shell_kit::text::{apply_mode, show};
 use strands_shell_kit::vfs::{Kind, Metadata, Open, path};
 use strands_shell_kit::{About, Context, Follow, Options, Result, Step, Visit, Walk, Writer, fail};
 use tar::{Archive, EntryType, Header};
 
 use super::Selection;
+use super::transform::{Role, Transform};
+use crate::archive::remove_packed;
 use crate::system::date::{moment, parse_date, zone};
 use crate::text::records::output;
 
@@ -20,12 +22,15 @@ const RECORD: u64 = 20 * BLOCK;
 
 struct Packer<'a> {
     options: &'a Options<'a>,
+    transform: &'a Transform,
     out: &'a mut dyn Write,
     written: u64,
     archive: Option<Metadata>,
     /// The first name of each file that has several.
     linked: HashMap<(u64, u64), Vec<u8>>,
     time: Option<i64>,
+    /// The paths to remove once the archive is whole.
+    packed: &'a mut Vec<Vec<u8>>,
 }
 
 pub(super) fn create(cx: &mut Context, options: &Options, selection: &Selection) -> Result<i32> {
@@ -36,6 +41,9 @@ pub(super) fn create(cx: &mut Context, options: &Options, selection: &Selection)
     let compressed = options.has("z") || options.has("a") && file.ends_with(b"gz");
     if options.has("a") && [&b"bz2"[..], b"xz", b"zst"].iter().any(|suffix| file.ends_with(suffix)) {
         fail!("{}: only gzip compression is available", show(file));
+    }
+    if options.value("mode").is_some_and(|mode| apply_mode(mode, 0, false, 0).is_none()) {
+        fail!("Invalid mode given on option");
     }
     let time = options.value("mtime").map(|text| {
         let parsed = parse_date(&show(text), &moment(SystemTime::now(), &zone(cx)));
@@ -50,16 +58,29 @@ pub(super) fn create(cx: &mut Context, options: &Options, selection: &Selection)
         true => open_at_end(cx, file)?,
         false => (output(cx, Some(file))?, 0),
     };
-    let archive = out.stream().metadata();
+    let (archive, mut packed) = (out.stream().metadata(), Vec::new());
     let mut pack = |out: &mut dyn Write| {
-        Packer { options, out, written, archive, linked: HashMap::new(), time }.pack(cx, selection)
+        Packer {
+            options,
+            transform: &selection.transform,
+            out,
+            written,
+            archive,
+            linked: HashMap::new(),
+            time,
+            packed: &mut packed,
+        }
+        .pack(cx, selection)
     };
-    if !compressed {
-        return pack(&mut out).and_then(|status| out.flush().map(|()| status));
-    }
-    let mut encoder = GzEncoder::new(out, Compression::default());
-    let status = pack(&mut encoder)?;
-    encoder.finish()?.flush().map(|()| status)
+    let status = if compressed {
+        let mut encoder = GzEncoder::new(&mut out, Compression::default());
+        let status = pack(&mut encoder)?;
+        encoder.finish().map(|_| status)?
+    } else {
+        pack(&mut out)?
+    };
+    out.flush()?;
+    Ok(status.max(remove_packed(cx, &packed)?))
 }
 
 /// Opens an archive just after its last member.
@@ -89,6 +110,7 @@ impl Packer<'_> {
                 ))?;
             }
             let mut walk = Walk::new(cx.fs, cx.budget, &start, follow);
+            walk.stays_in_bind = self.options.has("one-file-system");
             while let Some(step) = walk.step()? {
                 let outcome = match step {
                     Step::Enter(visit) => {
@@ -106,7 +128,10 @@ impl Packer<'_> {
                         Err(error).context(|| format!("{}: Cannot stat", show(path)))
                     }
                 };
-                status = outcome.map(|()| status).or_else(|error| cx.report(error))?;
+                if let Err(error) = outcome {
+                    let failure = cx.report(error)?;
+                    status = if self.options.has("ignore-failed-read") { 0 } else { failure };
+                }
             }
         }
         self.zeros((self.written + 2 * BLOCK).next_multiple_of(RECORD) - self.written).map(|()| status)
@@ -130,20 +155,35 @@ impl Packer<'_> {
                 return cx.warn(format_args!("{}: file is the archive; not dumped", show(shown))).map(Ok);
             }
             (Kind::Directory, _) => (EntryType::Directory, Vec::new(), None),
-            (Kind::Symlink, _) => (EntryType::Symlink, visit.node.read_link(cx.fs)?, None),
-            (Kind::File, Some(first)) => (EntryType::Link, first, None),
+            (Kind::Symlink, _) => (
+                EntryType::Symlink,
+                self.transform.apply(&visit.node.read_link(cx.fs)?, Role::SymlinkTarget, cx.budget)?,
+                None,
+            ),
+            (Kind::File, Some(first)) => {
+                (EntryType::Link, self.transform.apply(&first, Role::HardLinkTarget, cx.budget)?, None)
+            }
             (Kind::File, None) => match cx.open_node(visit.node) {
                 Ok(input) => (EntryType::Regular, Vec::new(), Some(input)),
                 Err(error) => return Ok(Err(error).context(|| format!("{}: Cannot open", show(shown)))),
             },
             _ => return cx.warn(format_args!("{}: special file ignored", show(shown))).map(Ok),
         };
+        if self.options.has("remove-files") {
+            cx.budget.fits(self.packed.len() * 256)?;
+            self.packed.push(visit.path.to_vec());
+        }
         if kind == EntryType::Regular && file.links > 1 {
             self.linked.insert((file.device, file.inode), name.clone());
         }
+        let name =
+            Some(self.transform.apply(&name, Role::Member, cx.budget)?).filter(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| [b".", slash].concat());
+        let line =
+            if self.options.has("show-transformed-names") { name.clone() } else { [shown, slash].concat() };
         match (self.options.has("v"), self.options.value("f").unwrap_or(b"-")) {
-            (true, b"-") => cx.stderr().line(&[shown, slash].concat())?,
-            (true, _) => cx.out.line(&[shown, slash].concat())?,
+            (true, b"-") => cx.stderr().line(&line)?,
+            (true, _) => cx.out.line(&line)?,
             _ => {}
         }
         for (kind, text) in [(EntryType::GNULongLink, &link), (EntryType::GNULongName, &name)] {
@@ -192,7 +232,8 @@ impl Packer<'_> {
         header.set_username(&user_name)?;
         header.set_groupname(&group_name)?;
         header.set_entry_type(kind);
-        header.set_mode(file.mode);
+        let mode = self.options.value("mode").map(|mode| apply_mode(mode, file.mode, file.is_dir(), 0));
+        header.set_mode(mode.flatten().unwrap_or(file.mode));
         header.set_size(file.size);
         let modified = file.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         header.set_mtime(self.time.map_or(modified, |time| time.max(0) as u64));

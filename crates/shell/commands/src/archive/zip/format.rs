@@ -1,4 +1,4 @@
-//! The ZIP container, without encryption or the 64-bit extension.
+//! The ZIP container, with ZIP64 and without encryption.
 
 use std::io::{self, Read, Write};
 use std::time::SystemTime;
@@ -17,6 +17,11 @@ use crate::system::date::moment;
 const LOCAL: &[u8] = b"PK\x03\x04";
 const CENTRAL: &[u8] = b"PK\x01\x02";
 const END: &[u8] = b"PK\x05\x06";
+const END_64: &[u8] = b"PK\x06\x06";
+const LOCATOR_64: &[u8] = b"PK\x06\x07";
+/// Stands for a number that is in the extra field with this tag.
+const WIDE: usize = u32::MAX as usize;
+const WIDE_FIELD: [u8; 2] = [1, 0];
 const STORED: u16 = 0;
 const DEFLATED: u16 = 8;
 const ENCRYPTED: u16 = 1;
@@ -25,7 +30,7 @@ const UNIX: u16 = 3;
 
 pub(super) struct Member {
     pub(super) name: Vec<u8>,
-    pub(super) size: u32,
+    pub(super) size: usize,
     /// With the bits for the type, or 0 if the archive was not made on Unix.
     pub(super) mode: u32,
     pub(super) packed: Bytes,
@@ -41,75 +46,125 @@ struct Checked<'a> {
     input: Box<dyn Read + 'a>,
     member: &'a Member,
     checksum: Crc,
+    length: usize,
 }
 
 pub(super) fn parse(archive: &Bytes) -> Result<Vec<Member>> {
     let field = |at: usize, length: usize| {
         archive.get(at..at + length).ok_or_else(|| Error::new("the archive is cut short"))
     };
-    let number = |at, length| {
-        field(at, length).map(|it| it.iter().rfold(0, |sum, &byte| sum << 8 | usize::from(byte)))
-    };
+    let number = |at, length| field(at, length).map(little_endian);
     let Some(end) = memmem::rfind(&archive[..archive.len().saturating_sub(18)], END) else {
         fail!("End-of-central-directory signature not found; this is not a zip file");
     };
-    let (count, length, offset) = (number(end + 10, 2)?, number(end + 12, 4)?, number(end + 16, 4)?);
+    let has_locator = end.checked_sub(20).is_some_and(|at| archive[at..].starts_with(LOCATOR_64));
+    let (end, count, length, offset) =
+        match has_locator.then(|| memmem::rfind(&archive[..end], END_64)).flatten() {
+            Some(end) => (end, number(end + 32, 8)?, number(end + 40, 8)?, number(end + 48, 8)?),
+            None => (end, number(end + 10, 2)?, number(end + 12, 4)?, number(end + 16, 4)?),
+        };
     // A program may come before the archive.
-    let Some(shift) = end.checked_sub(length + offset) else {
-        fail!("the archive is damaged or in ZIP64 format")
-    };
+    let Some(shift) = end.checked_sub(length + offset) else { fail!("the archive is damaged") };
     let (mut at, mut members) = (shift + offset, Vec::new());
     for _ in 0..count {
-        let local = shift + number(at + 42, 4)?;
+        let name = field(at + 46, number(at + 28, 2)?)?;
+        let extra = field(at + 46 + name.len(), number(at + 30, 2)?)?;
+        let mut wide = wide_field(extra).chunks_exact(8).map(little_endian);
+        let mut widened = |at| {
+            number(at, 4).map(|narrow| if narrow == WIDE { wide.next().unwrap_or(narrow) } else { narrow })
+        };
+        let (size, packed, local) = (widened(at + 24)?, widened(at + 20)?, shift + widened(at + 42)?);
         if field(at, 4)? != CENTRAL || field(local, 4)? != LOCAL {
-            fail!("the archive is damaged or in ZIP64 format");
+            fail!("the archive is damaged");
         }
         let content = local + 30 + number(local + 26, 2)? + number(local + 28, 2)?;
         members.push(Member {
-            name: field(at + 46, number(at + 28, 2)?)?.to_vec(),
-            size: number(at + 24, 4)? as u32,
+            name: name.to_vec(),
+            size,
             mode: if number(at + 5, 1)? == usize::from(UNIX) { number(at + 40, 2)? as u32 } else { 0 },
-            packed: archive.slice_ref(field(content, number(at + 20, 4)?)?),
+            packed: archive.slice_ref(field(content, packed)?),
             encrypted: number(at + 8, 2)? as u16 & ENCRYPTED != 0,
             method: number(at + 10, 2)? as u16,
             time: number(at + 12, 4)? as u32,
             checksum: number(at + 16, 4)? as u32,
         });
-        at += 46 + number(at + 28, 2)? + number(at + 30, 2)? + number(at + 32, 2)?;
+        at += 46 + name.len() + extra.len() + number(at + 32, 2)?;
     }
     Ok(members)
 }
 
+/// It is capped far above any real size, so that a few can be added.
+fn little_endian(bytes: &[u8]) -> usize {
+    bytes.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte)).min(usize::MAX as u64 >> 3) as usize
+}
+
+/// The content of the ZIP64 field, among a member's extra fields.
+fn wide_field(mut extra: &[u8]) -> &[u8] {
+    while let Some(header) = extra.split_off(..4)
+        && let Some(content) = extra.split_off(..little_endian(&header[2..]))
+    {
+        if header[..2] == WIDE_FIELD {
+            return content;
+        }
+    }
+    &[]
+}
+
+/// ZIP64 is used only where a number needs it.
 pub(super) fn write(members: &[Member], out: &mut Writer) -> Result<()> {
-    let size: usize = members.iter().map(|it| 76 + 2 * it.name.len() + it.packed.len()).sum();
-    let (Ok(count @ ..=65_534), Ok(_)) = (u16::try_from(members.len()), u32::try_from(size)) else {
-        fail!("an archive holds at most 65,534 files and 4 GiB; use tar");
-    };
     if members.iter().any(|member| member.encrypted) {
         fail!("an encrypted archive cannot be changed");
     }
+    let narrow = |number: usize| (number.min(WIDE) as u32).to_le_bytes();
+    let wide =
+        |numbers: &[usize]| numbers.iter().flat_map(|&it| (it as u64).to_le_bytes()).collect::<Vec<_>>();
     let (mut directory, mut offset) = (Vec::new(), 0);
     for member in members {
         let flags = if str::from_utf8(&member.name).is_ok_and(|it| !it.is_ascii()) { UTF_8 } else { 0 };
-        let shared = [
-            [20, flags, member.method].map(u16::to_le_bytes).as_flattened(),
-            [member.time, member.checksum, member.packed.len() as u32, member.size]
-                .map(u32::to_le_bytes)
-                .as_flattened(),
-            [member.name.len() as u16, 0].map(u16::to_le_bytes).as_flattened(),
-        ]
-        .concat();
-        let system = if member.mode == 0 { 0 } else { UNIX as u8 };
-        let place = [member.mode << 16, offset].map(u32::to_le_bytes);
-        directory
-            .extend([CENTRAL, &[30, system], &shared, &[0; 6], place.as_flattened(), &member.name].concat());
-        out.write(&[LOCAL, &shared, &member.name].concat())?;
+        let numbers = [member.size, member.packed.len(), offset];
+        let is_wide = numbers.iter().any(|&number| number >= WIDE);
+        let [size, packed, place] = numbers.map(|number| narrow(if is_wide { WIDE } else { number }));
+        let [local_extra, central_extra] = [2, 3].map(|count| match is_wide {
+            true => [&WIDE_FIELD[..], &[8 * count as u8, 0], &wide(&numbers[..count])].concat(),
+            false => Vec::new(),
+        });
+        let shared = |extra: &[u8]| {
+            [
+                [if is_wide { 45 } else { 20 }, flags, member.method].map(u16::to_le_bytes).as_flattened(),
+                [member.time.to_le_bytes(), member.checksum.to_le_bytes(), packed, size].as_flattened(),
+                [member.name.len() as u16, extra.len() as u16].map(u16::to_le_bytes).as_flattened(),
+            ]
+            .concat()
+        };
+        let (system, mode) =
+            (if member.mode == 0 { 0 } else { UNIX as u8 }, (member.mode << 16).to_le_bytes());
+        directory.extend(
+            [
+                CENTRAL,
+                &[30, system],
+                &shared(&central_extra),
+                &[0; 6],
+                &mode,
+                &place,
+                &member.name,
+                &central_extra,
+            ]
+            .concat(),
+        );
+        let header = [LOCAL, &shared(&local_extra), &member.name, &local_extra].concat();
+        out.write(&header)?;
         out.write(&member.packed)?;
-        offset += (30 + member.name.len() + member.packed.len()) as u32;
+        offset += header.len() + member.packed.len();
     }
-    let (counts, place) =
-        ([0, 0, count, count].map(u16::to_le_bytes), [directory.len() as u32, offset].map(u32::to_le_bytes));
-    out.write(&[&directory, END, counts.as_flattened(), place.as_flattened(), &[0; 2]].concat())?;
+    out.write(&directory)?;
+    let (count, length) = (members.len(), directory.len());
+    if count >= usize::from(u16::MAX) || offset + length >= WIDE {
+        let versions = [30, UNIX as u8, 45, 0];
+        out.write(&[END_64, &wide(&[44]), &versions, &wide(&[0, count, count, length, offset])].concat())?;
+        out.write(&[LOCATOR_64, &narrow(0), &wide(&[offset + length]), &narrow(1)].concat())?;
+    }
+    let count = u16::try_from(count).unwrap_or(u16::MAX).to_le_bytes();
+    out.write(&[END, &[0; 4], &count, &count, &narrow(length), &narrow(offset), &[0; 2]].concat())?;
     out.flush()
 }
 
@@ -122,7 +177,7 @@ impl Member {
         zone: &TimeZone,
         budget: &Budget,
     ) -> Result<Self> {
-        let Ok(size) = u32::try_from(content.len()) else { fail!("a member holds at most 4 GiB; use tar") };
+        let size = content.len();
         let (mut checksum, mut packed, mut method) = (Crc::new(), content.clone(), STORED);
         checksum.update(&content);
         if level.level() > 0 && size > 0 {
@@ -168,7 +223,7 @@ impl Member {
             DEFLATED => Box::new(DeflateDecoder::new(&self.packed[..])),
             other => fail!("unsupported compression method {other}"),
         };
-        Ok(Checked { input, member: self, checksum: Crc::new() })
+        Ok(Checked { input, member: self, checksum: Crc::new(), length: 0 })
     }
 
     pub(super) fn is_stored(&self) -> bool {
@@ -202,9 +257,8 @@ impl Read for Checked<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(into)?;
         self.checksum.update(&into[..count]);
-        if self.checksum.amount() > self.member.size
-            || count == 0 && self.checksum.sum() != self.member.checksum
-        {
+        self.length += count;
+        if self.length > self.member.size || count == 0 && self.checksum.sum() != self.member.checksum {
             return Err(io::Error::other("bad CRC: the archive is damaged"));
         }
         Ok(count)

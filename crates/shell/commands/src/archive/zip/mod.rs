@@ -4,6 +4,7 @@ mod format;
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::time::Duration;
 
 use format::Member;
 use strands_shell_kit::glob::Glob;
@@ -14,6 +15,7 @@ use strands_shell_kit::{
 };
 
 use super::gzip::level;
+use super::remove_packed;
 use super::target::{Attributes, Target, drain};
 use crate::files::place::create_with_mode;
 use crate::system::date::zone;
@@ -21,7 +23,7 @@ use crate::text::records::records;
 
 // No extra fields are ever stored, which is what `-X` asks for.
 const ZIP: &str = "0 1 2 3 4 5 6 7 8 9 @ d,delete D,no-dir-entries i,include j,junk-paths q,quiet r,recurse-paths \
-    x,exclude X,no-extra y,symlinks";
+    x,exclude X,no-extra y,symlinks m,move u,update";
 
 /// The operands after the archive's name: plain ones, and the lists that follow `-i` and `-x`.
 struct Names<'a> {
@@ -79,7 +81,7 @@ pub(crate) fn zip(cx: &mut Context) -> Result<i32> {
     }
     let mut places: HashMap<_, _> =
         members.iter().enumerate().map(|(index, it)| (it.name.clone(), index)).collect();
-    let (zone, mut status) = (zone(cx), 0);
+    let (zone, mut status, mut moved) = (zone(cx), 0, Vec::new());
     for start in &names.plain {
         let mut walk =
             Walk::new(cx.fs, cx.budget, start, if options.has("y") { Follow::Never } else { Follow::Always });
@@ -90,7 +92,12 @@ pub(crate) fn zip(cx: &mut Context) -> Result<i32> {
                 Step::Enter(visit) => {
                     let (source, name) =
                         (visit.node.metadata(cx.fs)?, member_name(visit.path, visit.kind, &options));
+                    // The archive keeps times to two seconds.
+                    let stored = places.get(&name).and_then(|&place| members[place].modified(&zone));
+                    let is_wanted = !options.has("u")
+                        || stored.is_none_or(|time| source.modified >= time + Duration::from_secs(2));
                     if !name.is_empty()
+                        && is_wanted
                         && names.allow(&name)
                         && !old.is_some_and(|it| it.is_same_file(&source))
                     {
@@ -117,6 +124,7 @@ pub(crate) fn zip(cx: &mut Context) -> Result<i32> {
                                 }
                                 members.splice(place..members.len().min(place + 1), [member]);
                                 changed = true;
+                                moved.extend(options.has("m").then(|| visit.path.to_vec()));
                             }
                         }
                     }
@@ -130,7 +138,8 @@ pub(crate) fn zip(cx: &mut Context) -> Result<i32> {
     if !changed {
         return Err(Error::new(format_args!("error: Nothing to do! ({})", show(&file))).with_status(12));
     }
-    save(cx, &members, &file, old.map(|it| it.mode)).about(&file).map(|()| status)
+    save(cx, &members, &file, old.map(|it| it.mode)).about(&file)?;
+    Ok(status.max(remove_packed(cx, &moved)?))
 }
 
 /// Empty for what is not to be stored.
@@ -145,7 +154,7 @@ fn member_name(at: &[u8], kind: Kind, options: &Options) -> Vec<u8> {
 }
 
 fn announce(cx: &mut Context, member: &Member, verb: &str) -> Result<()> {
-    let saved = 100.0 * (f64::from(member.size) - member.packed.len() as f64) / f64::from(member.size.max(1));
+    let saved = 100.0 * (member.size as f64 - member.packed.len() as f64) / member.size.max(1) as f64;
     writeln!(
         cx.out,
         "{verb}: {} ({} {saved:.0}%)",
@@ -171,7 +180,7 @@ fn save(cx: &mut Context, members: &[Member], file: &[u8], old_mode: Option<u32>
 }
 
 pub(crate) fn unzip(cx: &mut Context) -> Result<i32> {
-    let options = Options::parse(cx.args, "1 d= j l n o p q t x Z")?;
+    let options = Options::parse(cx.args, "1 c d= j l n o p q t x Z")?;
     let Some(&given) = options.operands.first() else { fail!("missing the archive's name") };
     if options.has("Z") != options.has("1") {
         fail!("of zipinfo's formats, only -Z1 is available");
@@ -192,11 +201,15 @@ pub(crate) fn unzip(cx: &mut Context) -> Result<i32> {
     if quiet == 0 {
         writeln!(cx.out, "Archive:  {}", show(file))?;
     }
-    let mut status = match options.last_of(&["l", "p", "t", "Z"]) {
+    let mut status = match options.last_of(&["c", "l", "p", "t", "Z"]) {
         Some("l") => list(cx, &members, quiet < 2).map(|()| 0)?,
         Some("Z") => members.iter().try_for_each(|member| cx.out.line(&member.name)).map(|()| 0)?,
-        Some("p") => each(cx, &members, |cx, member| {
-            drain(&mut member.open()?, &mut cx.out).map(drop).about(&member.name)
+        Some("c" | "p") => each(cx, &members, |cx, member| {
+            if quiet == 0 {
+                writeln!(cx.out, "{}", progress(member, &member.name))?;
+            }
+            drain(&mut member.open()?, &mut cx.out).about(&member.name)?;
+            cx.out.write(if quiet == 0 { b"\n" } else { b"" })
         })?,
         Some(_) => {
             let status = each(cx, &members, |cx, member| {
@@ -255,7 +268,7 @@ fn list(cx: &mut Context, members: &[Member], framed: bool) -> Result<()> {
         )?;
     }
     if framed {
-        let (total, count) = (members.iter().map(|it| u64::from(it.size)).sum::<u64>(), members.len());
+        let (total, count) = (members.iter().map(|it| it.size as u128).sum::<u128>(), members.len());
         writeln!(
             cx.out,
             "---------{:21}-------\n{total:9}{:21}{count} file{}",
@@ -291,7 +304,11 @@ fn unpack(cx: &mut Context, options: &Options, target: &mut Target, member: &Mem
         format!("    linking: {:22}  -> {} ", show(&shown), show(&link))
     } else {
         target.file(cx, name, attributes, &mut member.open().about(name)?)?;
-        format!("{}: {:22}  ", if member.is_stored() { " extracting" } else { "  inflating" }, show(&shown))
+        progress(member, &shown)
     };
     if options.has("q") { Ok(()) } else { cx.out.line(line.as_bytes()) }
+}
+
+fn progress(member: &Member, name: &[u8]) -> String {
+    format!("{}: {:22}  ", if member.is_stored() { " extracting" } else { "  inflating" }, show(name))
 }
