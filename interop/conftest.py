@@ -20,16 +20,18 @@ Json = dict[str, Any]
 
 
 class ChatModel:
-    """A Chat Completions server on loopback. Each reply in the script is text, or a (tool, input) pair."""
+    """A Chat Completions and Responses server on loopback. Each scripted reply is text, or a (tool, input) pair."""
 
     def __init__(self, *script: str | tuple[str, Json]) -> None:
         self.requests: list[Json] = []
-        replies, model = iter(script), self
+        self.replies, model = list(script), self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 model.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                body = _events(next(replies, "The script has ended."), len(model.requests)).encode()
+                reply = model.replies.pop(0) if model.replies else "The script has ended."
+                write = _response_events if self.path.endswith("/responses") else _events
+                body = write(reply, len(model.requests)).encode()
                 self.send_response(200)
                 self.send_header("content-type", "text/event-stream")
                 self.send_header("content-length", str(len(body)))
@@ -66,6 +68,19 @@ def _events(reply: str | tuple[str, Json], number: int) -> str:
         {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}},
     ]
     return "".join(f"data: {json.dumps(frame | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+
+
+def _response_events(reply: str | tuple[str, Json], number: int) -> str:
+    events: list[Json] = [{"type": "response.output_text.delta", "delta": reply}]
+    if not isinstance(reply, str):
+        item = {"type": "function_call", "id": "fc_1", "call_id": f"call_{number}", "name": reply[0]}
+        events = [
+            {"type": "response.output_item.added", "item": item},
+            {"type": "response.function_call_arguments.done", "item_id": "fc_1", "arguments": json.dumps(reply[1])},
+        ]
+    usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+    events.append({"type": "response.completed", "response": {"usage": usage}})
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
 
 
 @dataclass

@@ -2,6 +2,8 @@
 //! editors, and [`serve_fabric`] speaks NeMo Fabric's adapter contract.
 //!
 //! Both are clients of the session controller. Nothing but protocol is written to the output.
+//!
+//! [`Remote`] goes the other way: it puts another program that speaks the protocol behind a controller.
 
 mod choices;
 mod content;
@@ -10,12 +12,14 @@ mod fabric;
 mod lines;
 mod offers;
 mod questions;
+mod remote;
 mod rpc;
 mod server;
 mod session;
 mod transcript;
 
 pub use fabric::serve_fabric;
+pub use remote::{Bridge, Remote, Review};
 pub use server::serve;
 use strands_core::CancellationToken;
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -69,6 +69,15 @@ pub(crate) struct AgentArgs {
     #[arg(long, global = true, overrides_with = "caching", help_heading = "Model")]
     pub(crate) no_cache: bool,
 
+    /// Run the agent in a ZIP, a folder, an agent.ts or an agent.py
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Agent")]
+    pub(crate) agent: Option<PathBuf>,
+    /// Agree, without being asked, to install and run the agent's code as it is now
+    #[arg(long, global = true, help_heading = "Agent")]
+    pub(crate) trust_agent: bool,
+    /// Drive the Agent Client Protocol agent that this shell command starts
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["agent", "trust_agent", "acp_server"], help_heading = "Agent")]
+    pub(crate) acp_agent: Option<String>,
     /// The agent's name
     #[arg(long, global = true, help_heading = "Agent")]
     pub(crate) name: Option<String>,

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::args::AgentArgs;
 use crate::signals::Signals;
-use crate::{console, setup};
+use crate::{console, project, setup};
 
 /// Whether standard output is a terminal that can be drawn on.
 pub(crate) fn has_screen() -> bool {
@@ -26,8 +26,12 @@ pub(crate) fn run(
     request: Option<String>,
 ) -> Result<ExitCode> {
     let mut setup = on_screen(setup);
+    let (backend, agent_flag) = (setup.parts.backend.clone(), project::flag(&args));
     setup.parts.regather = Some(Arc::new(move |config| {
-        setup::gather_over(&args, PermissionMode::Default, setup::host(&args)?, config).map(on_screen)
+        let (mut setup, _) = setup::gather_over(&args, PermissionMode::Default, setup::host(&args)?, config)?;
+        // Without it, an agent with code would run as if it had none.
+        setup.parts.backend = backend.clone();
+        Ok(on_screen(setup))
     }));
     let mut signals = runtime.block_on(async { Signals::catch() })?;
     let (sender, statuses) = mpsc::unbounded_channel();
@@ -41,7 +45,7 @@ pub(crate) fn run(
     })?;
     if let Some(id) = ending.session_id {
         // After a hang-up there is nobody to tell.
-        let _ = console::say(&format!("To resume: strands --session-id {id}"));
+        let _ = console::say(&format!("To resume: strands{agent_flag} --session-id {id}"));
     }
     Ok(ending.status.into())
 }

@@ -9,6 +9,7 @@ mod logging;
 mod mcp_questions;
 mod plain;
 mod print;
+mod project;
 mod protocols;
 mod review;
 mod setup;
@@ -60,8 +61,11 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
             .hint("run `strands --setup` in one, or edit ~/.strands/cli/config.json"));
     }
     let usual_mode = if is_full_screen { PermissionMode::Default } else { PermissionMode::Auto };
-    let mut setup = setup::gather(&cli.agent, usual_mode)?;
+    let (mut setup, origin) = setup::gather(&cli.agent, usual_mode)?;
     logging::start(&setup, is_full_screen)?;
+    if command.as_ref().is_none_or(commands::Command::runs_agent_code) {
+        origin.admit(&cli.agent, &mut setup, !prints && !cli.acp_server)?;
+    }
 
     if let Some(command) = command {
         if !matches!(command, commands::Command::Doctor) {

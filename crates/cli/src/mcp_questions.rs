@@ -75,7 +75,7 @@ impl Form {
     }
 }
 
-fn show(text: &str) {
+pub(crate) fn show(text: &str) {
     // Keys typed before the question appeared are not an answer to it.
     let _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
     let _ = io::stderr().write_all(spelled_out(text).as_bytes());

@@ -10,9 +10,10 @@ use strands_harness::permissions::PermissionMode;
 use strands_harness::{Error, Host, Options, Parts, Result, SandboxMode, Setup};
 
 use crate::args::AgentArgs;
+use crate::project::Origin;
 
 /// `usual_mode` is the front end's, for when neither a flag nor the configuration chooses one.
-pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<Setup> {
+pub(crate) fn gather(args: &AgentArgs, usual_mode: PermissionMode) -> Result<(Setup, Origin)> {
     let host = host(args)?;
     let config = Config::load(&host.home)?;
     gather_over(args, usual_mode, host, config)
@@ -23,8 +24,9 @@ pub(crate) fn gather_over(
     args: &AgentArgs,
     usual_mode: PermissionMode,
     mut host: Host,
-    config: Config,
-) -> Result<Setup> {
+    mut config: Config,
+) -> Result<(Setup, Origin)> {
+    let origin = Origin::open(args, &mut config, &host)?;
     let mut warnings = config.warnings.clone();
     let absolute =
         |paths: &[PathBuf]| paths.iter().map(|path| host.absolute(&host.workspace, path)).collect::<Vec<_>>();
@@ -86,7 +88,9 @@ pub(crate) fn gather_over(
         warnings,
         ..Options::default()
     };
-    Ok(Setup { host, config, profile, options, parts })
+    let mut setup = Setup { host, config, profile, options, parts };
+    origin.attach(args, &mut setup);
+    Ok((setup, origin))
 }
 
 pub(crate) fn host(args: &AgentArgs) -> Result<Host> {

@@ -29,13 +29,15 @@ pub mod session;
 mod setup;
 pub mod skills;
 mod subagent;
+pub mod trust;
 pub mod usage_ping;
 pub mod wizard;
 
-pub use controller::{Command, Controller, Fork, SessionInfo, TurnReport, Update, Updates};
+pub use commands::Exporter;
+pub use controller::{Backend, Command, Controller, Fork, Relay, SessionInfo, TurnReport, Update, Updates};
 pub use error::{Error, Result};
 pub use sandbox::{SandboxMode, SavedChanges};
-pub use services::list_models;
+pub use services::{list_models, model_in_force};
 pub use setup::{Host, Options, Parts, Regather, SandboxLayer, Setup};
 use strands_context::markup;
 pub use strands_models::{Effort, PROVIDERS};

@@ -214,6 +214,12 @@ pub(crate) fn providers_of(setup: &Setup) -> Providers {
     providers(setup, &Client::new(setup.host.env.clone()))
 }
 
+/// The model that the profile names, or else the one that the credentials at hand choose.
+pub fn model_in_force(setup: &Setup) -> Result<String> {
+    let chosen = || Ok(providers_of(setup).default_model()?);
+    setup.profile.model.clone().map_or_else(chosen, Ok)
+}
+
 fn providers(setup: &Setup, http: &Client) -> Providers {
     Providers::new(setup.host.env.clone(), http.clone(), setup.config.models.clone())
 }
@@ -224,7 +230,7 @@ pub(crate) fn refuse_code(setup: &Setup) -> Result<()> {
         return Err(Error::new(format!(
             "the configuration's `agentProject` names code (`{project}`), which cannot run here"
         ))
-        .hint("remove the key, and put the agent's options in `profile`"));
+        .hint("run it with the `strands` command, or put the agent's options in `profile`"));
     }
     match setup.profile.module_fields.first() {
         Some(field) => Err(Error::new(format!(

@@ -7,11 +7,12 @@ use std::{env, fmt};
 
 use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, Sandbox, Tool};
 
-use crate::config::{Config, Profile};
+use crate::config::{Config, Profile, ProfileSource};
 use crate::context::ContextOverrides;
 use crate::permissions::PermissionMode;
 use crate::sandbox::SandboxMode;
 use crate::secrets::Secrets;
+use crate::{Backend, Exporter};
 use crate::{Error, Result};
 
 /// The input of a session.
@@ -43,6 +44,12 @@ pub struct Parts {
     pub interventions: Vec<Arc<dyn Intervention>>,
     /// Lets setup see what this run would be with another configuration.
     pub regather: Option<Regather>,
+    /// Runs the whole session in place of the built-in agent.
+    pub backend: Option<Backend>,
+    /// Where changes to the profile are saved, if not in the user's configuration.
+    pub source: Option<Arc<dyn ProfileSource>>,
+    /// Serves `/export`.
+    pub exporter: Option<Exporter>,
 }
 
 /// Gathers the run's flags and variables again, over this configuration.

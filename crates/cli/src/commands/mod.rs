@@ -3,6 +3,7 @@
 mod apply;
 mod completions;
 mod doctor;
+mod export;
 mod man;
 mod mcp;
 mod memory;
@@ -23,6 +24,8 @@ pub(crate) enum Command {
     Doctor,
     /// Print the manual page, in roff
     Man,
+    /// Save the agent as a TypeScript, Python or Rust project
+    Export(export::Args),
     /// List MCP servers, sign in to them, and trust a project's
     #[command(subcommand)]
     Mcp(mcp::Action),
@@ -46,11 +49,22 @@ pub(crate) fn run_unconfigured(command: &Command) -> Option<Result<()>> {
     }
 }
 
+impl Command {
+    /// Whether it may start what a project names, such as its MCP servers.
+    pub(crate) fn runs_agent_code(&self) -> bool {
+        !matches!(
+            self,
+            Self::Export(_) | Self::Memory(_) | Self::Models(_) | Self::Rewind(_) | Self::Sessions
+        )
+    }
+}
+
 pub(crate) async fn run(command: Command, setup: Setup) -> Result<()> {
     match command {
         Command::Apply(args) => apply::run(args, &setup).await,
         Command::Completions(_) | Command::Man => run_unconfigured(&command).unwrap_or(Ok(())),
         Command::Doctor => doctor::run(&setup).await,
+        Command::Export(args) => export::run(args, &setup),
         Command::Mcp(action) => mcp::run(action, &setup).await,
         Command::Models(args) => models::run(args, &setup).await,
         Command::Memory(action) => memory::run(action, &setup),

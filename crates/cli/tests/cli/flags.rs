@@ -31,7 +31,7 @@ fn a_bad_flag_names_its_cause_and_a_way_out() {
         (&["hi", "--set", "caching=yes"], "caching"),
         (&["hi", "--set", "session.__proto__=1"], "__proto__"),
         (&["hi", "--set", "builtinTools.read.medai=true"], "medai"),
-        (&["hi", "--set", r#"tools=[{"module":"./a.ts"}]"#], "names JavaScript or Python code"),
+        (&["hi", "--set", r#"tools=[{"module":"./a.ts"}]"#], "cannot find the module's file"),
         (&["hi", "--dir", "nowhere"], "nowhere"),
         (&["hi", "--env-file", "nowhere"], "nowhere"),
         (&["hi", "-m", "opnai/gpt"], "opnai"),

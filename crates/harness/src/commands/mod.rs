@@ -5,6 +5,7 @@
 
 mod attach;
 mod complete;
+mod export;
 mod query;
 mod report;
 pub(crate) mod shell;
@@ -16,13 +17,15 @@ use std::path::{Path, PathBuf};
 pub use attach::{attachment, attachment_from_bytes};
 pub(crate) use attach::{expand_mentions, has_mentions};
 pub use complete::{Completion, complete};
+pub use export::Exporter;
+pub(crate) use export::export;
 pub(crate) use query::{View, unquoted};
 pub use report::ContextReport;
-pub(crate) use report::features;
+pub(crate) use report::{features, todos as describe_todos};
 pub use shell::ShellEvent;
 use strands_core::Block;
 pub use table::{API_KEYS, BUILTINS, Builtin, Spec};
-pub(crate) use text::{on_off, switch, turns as describe_turns};
+pub(crate) use text::{on_off, switch, table, turns as describe_turns};
 
 use crate::agents::AgentInfo;
 use crate::background::TaskInfo;

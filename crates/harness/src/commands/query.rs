@@ -136,6 +136,7 @@ impl View {
             }
             (Features, "") => Response::text(report::features(setup)),
             (ApiKey, service) => self.api_key(service, rest)?,
+            (Export, _) => super::export(info, arguments).await?,
             (Settings, "") => Response::panel(report::settings(info), Panel::Settings),
             (Setup, "") => {
                 Response::panel("Setup needs the whole screen: run `strands --setup`.", Panel::Setup)
@@ -231,6 +232,8 @@ pub(crate) fn unquoted(path: &str) -> &str {
     inside('"').or(inside('\'')).unwrap_or(path)
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::new)?
 }

@@ -102,7 +102,7 @@ pub(crate) fn features(setup: &Setup) -> String {
     table(rows.map(|(label, state)| [label.into(), state.unwrap_or("off".into())]))
 }
 
-pub(super) fn todos(todos: &[Todo]) -> String {
+pub(crate) fn todos(todos: &[Todo]) -> String {
     let line = |todo: &Todo| match todo.status {
         TodoStatus::Pending => format!("[ ] {}", todo.label()),
         TodoStatus::InProgress => format!("[>] {}", todo.label()),

@@ -37,6 +37,7 @@ pub enum Builtin {
     Eviction,
     Summarize,
     ApiKey,
+    Export,
     Settings,
     Setup,
     Exit,
@@ -65,7 +66,7 @@ const fn spec(
 
 /// In the order in which help lists them.
 #[rustfmt::skip]
-pub static BUILTINS: [Spec; 33] = {
+pub static BUILTINS: [Spec; 34] = {
     use Builtin::*;
     [
         spec(Help, &["help", "h", "?"], "", "Show the commands and the agent's tools"),
@@ -98,6 +99,7 @@ pub static BUILTINS: [Spec; 33] = {
         spec(Eviction, &["eviction", "evict"], "[on|off]", "Switch the offloading of large results for this run"),
         spec(Summarize, &["summarize", "sum"], "[on|off]", "Switch automatic summarizing for this run"),
         spec(ApiKey, &["apikey", "key", "api"], "[provider]", "Enter an API key for this run; it is never saved"),
+        spec(Export, &["export"], "[language] [path]", "Save this agent as a TypeScript, Python or Rust project"),
         spec(Settings, &["settings"], "[name value]", "Show or save preferences"),
         spec(Setup, &["setup"], "", "Choose the providers and the default agent"),
         spec(Exit, &["exit", "quit", "q"], "", "Leave"),

@@ -58,7 +58,7 @@ pub(super) fn grouped(number: u64) -> String {
 }
 
 /// Rows with their columns aligned.
-pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     table_or(rows, "")
 }
 

@@ -25,7 +25,7 @@ pub(crate) fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
 }
 
 /// Reads a regular file of at most `max_bytes`. `None` if there is no file.
-pub(crate) fn read_bytes(path: &Path, max_bytes: u64) -> Result<Option<Vec<u8>>> {
+pub fn read_bytes(path: &Path, max_bytes: u64) -> Result<Option<Vec<u8>>> {
     let read = || {
         // Without NONBLOCK, opening a FIFO would wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;

@@ -9,6 +9,7 @@ pub mod env_file;
 mod overrides;
 mod profile;
 mod settings;
+mod source;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use serde_json::{Map, Value};
 pub use settings::{
     ColorMode, ColorRole, CustomTheme, Rgb, Settings, ThemeName, ToolOutputStyle, TranscriptSpacing,
 };
+pub use source::ProfileSource;
 use strands_models::{ModelFacts, PROVIDERS};
 pub use tools::{BuiltinTools, CodeConfig, SearchChoice};
 pub(crate) use tools::{NAMES as TOOL_NAMES, positive_seconds, tool_edits};

@@ -198,7 +198,7 @@ impl Profile {
     }
 
     /// Whether a profile can have this top-level field.
-    pub(super) fn has_field(name: &str) -> bool {
+    pub fn has_field(name: &str) -> bool {
         FIELDS.contains(&name) || MODULE_FIELDS.contains(&name)
     }
 

@@ -8,6 +8,7 @@ mod fork;
 mod inbox;
 mod meter;
 mod protocol;
+mod relay;
 mod reshape;
 mod rewind;
 mod slash;
@@ -21,6 +22,7 @@ use futures_util::future::BoxFuture;
 use inbox::{Inbox, Job};
 pub(crate) use meter::Meter;
 pub use protocol::{Command, SessionInfo, TurnReport, Update};
+pub use relay::{Backend, Relay};
 use strands_core::text::estimate_tokens;
 use strands_core::{Agent, AgentError, Block, Message, Outcome, Run, Spend, StopReason, ToolSpec};
 use tokio::sync::mpsc;
@@ -45,6 +47,9 @@ pub type Updates = mpsc::UnboundedReceiver<Update>;
 impl Controller {
     /// Opens or resumes a session, and runs it on the current Tokio runtime.
     pub async fn start(setup: Setup) -> Result<(Self, Updates)> {
+        if let Some(backend) = setup.parts.backend.clone() {
+            return backend(setup).await;
+        }
         Self::launch(setup, None).await.map(|(_, controller, updates)| (controller, updates))
     }
 

@@ -74,6 +74,20 @@ impl Setup {
             && !switch.is_some_and(|word| word.trim().eq_ignore_ascii_case("off"))
     }
 
+    /// The profile's own servers by name, as they are written there or in the file that it names.
+    pub fn profile_servers(&self) -> Result<Map<String, Value>> {
+        let (document, path) = match &self.profile.mcp_servers {
+            Value::Null => return Ok(Map::new()),
+            Value::String(path) => {
+                let path = self.profile_path(path);
+                (document::read(&path)?.ok_or(Error::file("read", &path, "there is no such file"))?, path)
+            }
+            servers => (servers.clone(), PathBuf::new()),
+        };
+        servers_in(&document, &path, &self.host.workspace)
+            .map_err(|cause| Error::new(format!("in the profile's MCP servers: {cause}")))
+    }
+
     /// The MCP files that the user named.
     pub(crate) fn mcp_files(&self) -> impl Iterator<Item = PathBuf> {
         let profile = self.profile.mcp_servers.as_str().map(|path| self.profile_path(path));

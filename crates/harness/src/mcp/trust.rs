@@ -5,15 +5,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strands_core::BoxError;
 use strands_http::sha256_hex;
-use strands_storage::write_private;
 
 use super::sources::{USER_FILES, servers_in};
-use crate::config::{document, lock_directory};
-use crate::{Error, Result, Setup};
+use crate::config::document;
+use crate::trust::TrustFile;
+use crate::{Result, Setup};
 
 /// Under the workspace, from the weakest to the strongest.
 const PROJECT_FILES: [&str; 5] = [
@@ -24,12 +22,11 @@ const PROJECT_FILES: [&str; 5] = [
     ".strands/mcp.json",
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const STORE_VERSION: u32 = 1;
 
 /// A workspace's own MCP files as they were at one moment.
 pub struct Project {
     workspace: PathBuf,
-    store: PathBuf,
+    store: TrustFile,
     fingerprint: String,
     pub(super) trusted: bool,
     /// Without those that are read anyway, as the user's own or because they were named.
@@ -39,13 +36,6 @@ pub struct Project {
 pub(super) struct ProjectFile {
     pub(super) path: PathBuf,
     pub(super) document: Result<Value>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Store {
-    version: u32,
-    /// Fingerprints by workspace.
-    workspaces: BTreeMap<String, String>,
 }
 
 impl Project {
@@ -77,9 +67,8 @@ impl Project {
             digests.iter().map(|(path, digest)| json!({ "path": path, "digest": digest })).collect();
         let key = workspace.to_string_lossy();
         let fingerprint = sha256_hex(json!({ "workspace": key, "files": digests }).to_string().as_bytes());
-        let store = setup.host.state_dir().join("cli/trusted-workspaces.json");
-        let trusted = !files.is_empty()
-            && Store::read(&store).is_ok_and(|store| store.workspaces.get(&*key) == Some(&fingerprint));
+        let store = TrustFile::new(&setup.host, "trusted-workspaces.json");
+        let trusted = !files.is_empty() && store.holds(&workspace, &fingerprint);
         Self { workspace, store, fingerprint, trusted, files }
     }
 
@@ -99,12 +88,12 @@ impl Project {
 
     /// Records that the user agrees to the files as they were inspected.
     pub fn trust(&self) -> Result<()> {
-        self.record(Some(&self.fingerprint))
+        self.store.record(&self.workspace, Some(&self.fingerprint))
     }
 
     /// Withdraws any agreement for this workspace.
     pub fn revoke(&self) -> Result<()> {
-        self.record(None)
+        self.store.record(&self.workspace, None)
     }
 
     fn servers(&self) -> impl Iterator<Item = (&Path, serde_json::Map<String, Value>)> {
@@ -112,32 +101,5 @@ impl Project {
             let servers = servers_in(file.document.as_ref().ok()?, &file.path, &self.workspace).ok()?;
             (!servers.is_empty()).then_some((file.path.as_path(), servers))
         })
-    }
-
-    fn record(&self, fingerprint: Option<&str>) -> Result<()> {
-        let save = || -> Result<(), BoxError> {
-            let _lock = lock_directory(&self.store)?;
-            let (mut store, key) = (Store::read(&self.store)?, self.workspace.to_string_lossy().into_owned());
-            store.version = STORE_VERSION;
-            match fingerprint {
-                Some(fingerprint) => store.workspaces.insert(key, fingerprint.to_owned()),
-                None => store.workspaces.remove(&key),
-            };
-            Ok(write_private(&self.store, format!("{:#}\n", json!(store)).as_bytes())?)
-        };
-        save()
-            .map_err(|cause| Error::file("save", &self.store, cause).hint("check the file and its directory"))
-    }
-}
-
-impl Store {
-    /// A missing or damaged file trusts nothing.
-    fn read(path: &Path) -> Result<Self, &'static str> {
-        let document = document::read(path).ok().flatten().unwrap_or_default();
-        match document["version"].as_u64().map(|version| version.cmp(&STORE_VERSION.into())) {
-            Some(std::cmp::Ordering::Greater) => Err("a newer strands wrote it"),
-            Some(std::cmp::Ordering::Equal) => Ok(document::parse(&document).unwrap_or_default()),
-            _ => Ok(Self::default()),
-        }
     }
 }

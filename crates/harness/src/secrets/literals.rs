@@ -9,7 +9,7 @@ pub(crate) const REDACTED: &str = "[redacted]";
 
 /// Replaces each string under `value`, the field `name`, that is or holds a secret, and says whether any did.
 /// A reference such as `${TOKEN}` is not one.
-pub(crate) fn redact(name: &str, value: &mut Value, known: &Secrets) -> bool {
+pub fn redact(name: &str, value: &mut Value, known: &Secrets) -> bool {
     match value {
         Value::String(text) => {
             let is_reference = |word: &str| word.contains("${") && word.contains('}');

@@ -14,7 +14,8 @@ use std::ffi::OsString;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 pub(crate) use hook::Masking;
-pub(crate) use literals::{REDACTED, redact};
+pub(crate) use literals::REDACTED;
+pub use literals::redact;
 use matching::Pattern;
 use serde_json::Value;
 

@@ -22,7 +22,8 @@ pub const EMBEDDED_MODEL: &str = "local";
 pub fn is_due(setup: &Setup) -> bool {
     setup.profile.model.is_none()
         && setup.parts.model.is_none()
-        && setup.config.agent_project.is_none()
+        && setup.parts.source.is_none()
+        && setup.parts.backend.is_none()
         && (setup.config.onboarding.version < ONBOARDED
             || services::providers_of(setup).default_model().is_err())
 }

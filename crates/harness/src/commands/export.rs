@@ -1,0 +1,23 @@
+//! `/export`. The program supplies the work, so that the harness needs no parser of other languages.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::query::{blocking, unquoted};
+use super::{Response, split_word};
+use crate::{Error, Result, SessionInfo, Setup};
+
+/// Writes a setup's agent as a project, in a language and to a path if they were given, and reports on it.
+pub type Exporter = Arc<dyn Fn(&Setup, Option<&str>, Option<&Path>) -> Result<String> + Send + Sync>;
+
+pub(crate) async fn export(info: &SessionInfo, arguments: &str) -> Result<Response> {
+    let (setup, arguments) = (info.setup.clone(), arguments.to_owned());
+    let exporter = setup.parts.exporter.clone().ok_or(Error::new("this agent cannot be exported"))?;
+    blocking(move || {
+        let (language, path) = split_word(&arguments);
+        let [language, path] =
+            [language, unquoted(path)].map(|word| Some(word).filter(|word| !word.is_empty()));
+        exporter(&setup, language, path.map(Path::new)).map(Response::text)
+    })
+    .await
+}
