@@ -1,11 +1,12 @@
 //! Starts the full-screen chat.
 
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use strands_harness::permissions::PermissionMode;
-use strands_harness::{Result, Setup};
+use strands_harness::{Error, Result, Setup};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 
@@ -33,6 +34,7 @@ pub(crate) fn run(
         setup.parts.backend = backend.clone();
         Ok(on_screen(setup))
     }));
+    let executable = setup.host.executable.clone();
     let mut signals = runtime.block_on(async { Signals::catch() })?;
     let (sender, statuses) = mpsc::unbounded_channel();
     runtime.spawn(async move { while sender.send(signals.next().await).is_ok() {} });
@@ -43,6 +45,11 @@ pub(crate) fn run(
         scope.spawn(|| runtime.block_on(ended));
         runtime.handle().block_on(strands_tui::run(setup, request, statuses))
     })?;
+    if let Some(variables) = ending.start_over {
+        let mut program = Command::new(executable);
+        program.args(std::env::args_os().skip(1).filter(|arg| arg != "--setup")).envs(variables.iter());
+        return Err(Error::new(format!("cannot start again: {}", program.exec())).hint("run `strands`"));
+    }
     if let Some(id) = ending.session_id {
         // After a hang-up there is nobody to tell.
         let _ = console::say(&format!("To resume: strands{agent_flag} --session-id {id}"));

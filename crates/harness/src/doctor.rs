@@ -37,7 +37,12 @@ pub enum Health {
 
 /// Checks the configuration, the model, the providers, the sandbox, the rules and the MCP servers.
 pub async fn examine(setup: &Setup) -> Vec<Check> {
-    let model = model_name(setup);
+    if setup.parts.backend.is_some() {
+        let unchecked =
+            Check::new(Health::Unused, "agent", "it is another program, with its own model and tools");
+        return configuration(setup, Ok(())).into_iter().chain([unchecked]).collect();
+    }
+    let model = crate::model_in_force(setup).map_err(|error| error.hint("run `strands --setup`"));
     let (providers, safety, servers) =
         tokio::join!(providers(setup, model.as_deref().ok()), safety(setup), servers(setup));
     let model = model.and_then(|name| {
@@ -45,8 +50,14 @@ pub async fn examine(setup: &Setup) -> Vec<Check> {
         services::providers_of(setup).connect(&name, &settings)?;
         Ok(format!("{name}, effort {}", setup.profile.effort))
     });
-    let mut checks =
-        [configuration(setup), vec![Check::of("model", model)], providers, safety, servers].concat();
+    let mut checks = [
+        configuration(setup, services::refuse_code(setup)),
+        vec![Check::of("model", model)],
+        providers,
+        safety,
+        servers,
+    ]
+    .concat();
     let secrets = Secrets::new(setup);
     checks.iter_mut().for_each(|check| _ = secrets.mask_string(&mut check.text));
     checks
@@ -70,18 +81,12 @@ impl Check {
     }
 }
 
-fn configuration(setup: &Setup) -> Vec<Check> {
+fn configuration(setup: &Setup, can_run: Result<()>) -> Vec<Check> {
     let path = Config::path(&setup.host.home);
     let text =
         format!("{}{}", path.display(), if path.exists() { "" } else { " is absent, so the defaults hold" });
     let warnings = setup.options.warnings.iter().map(|text| Check::new(Health::Warning, "config", text));
-    [Check::of("config", services::refuse_code(setup).map(|()| text))].into_iter().chain(warnings).collect()
-}
-
-fn model_name(setup: &Setup) -> Result<String> {
-    let by_credentials = || services::providers_of(setup).default_model();
-    let name = setup.profile.model.clone().map_or_else(by_credentials, Ok);
-    name.map_err(|error| Error::from(error).hint("run `strands --setup`"))
+    [Check::of("config", can_run.map(|()| text))].into_iter().chain(warnings).collect()
 }
 
 /// Only the provider in use can fail the report.

@@ -151,6 +151,11 @@ impl Setup {
         self.options.permission_mode == PermissionMode::Plan || self.options.sandbox == SandboxMode::ReadOnly
     }
 
+    /// Whether the agent is a project, names code or is another program, and so is not the built-in one alone.
+    pub fn is_authored(&self) -> bool {
+        self.parts.source.is_some() || self.parts.backend.is_some() || !self.profile.module_fields.is_empty()
+    }
+
     /// This run with another configuration.
     pub(crate) fn regathered(&self, config: Config) -> crate::Result<Self> {
         let Some(regather) = &self.parts.regather else {

@@ -19,7 +19,7 @@ pub fn send(info: &SessionInfo) {
     let is_wanted = setup.config.settings.telemetry
         && !env.get("STRANDS_CLI_TELEMETRY").is_some_and(is_no)
         && env.get("DO_NOT_TRACK").is_none_or(is_no)
-        && setup.config.agent_project.is_none();
+        && !setup.is_authored();
     let Some(endpoint) = env.get(ENDPOINT).filter(|_| is_wanted).map(|url| url.trim().to_owned()) else {
         return;
     };

@@ -19,16 +19,19 @@ mod terminal;
 mod theme;
 mod transcript;
 
+use strands_core::Env;
 use strands_harness::{Result, Setup};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 /// How a chat ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Ending {
     /// For the process.
     pub status: u8,
     /// The id of the session that was on the screen, if there is anything in it to resume.
     pub session_id: Option<String>,
+    /// Set if the wizard chose an agent that the program must admit: it is to start over, with these variables too.
+    pub start_over: Option<Env>,
 }
 
 /// Chats until the user leaves. The terminal is restored before this returns, with an error too.

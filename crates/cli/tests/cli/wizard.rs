@@ -247,6 +247,40 @@ fn skipping_is_remembered_and_ctrl_c_writes_nothing() {
     assert!(user.proxy.requests().is_empty() && user.ollama.requests().is_empty());
 }
 
+const PROJECT: &str = "from strands_harness import create_harness\n\n# mine\nagent = create_harness(name=\"Imported\", model=\"litellm/small\")\n";
+
+#[test]
+fn an_import_is_checked_saved_and_started_and_can_be_exported_and_removed() {
+    let user = Newcomer::new();
+    user.world.write("mine/agent.py", PROJECT);
+    let mut chat = user.launch(&["--setup", "Hi"]);
+    chat.shows("Import").enter("import").enter("absent").shows("project/absent").enter("").enter("mine");
+    chat.shows("Imported v").shows("Hello from the proxy.").shows("○ ready · small");
+    assert_eq!(user.saved()["agentProject"], json!(user.world.workspace.join("mine")));
+    chat.enter("/setup").shows("is imported").enter("export").enter("python").shows(".zip");
+    assert!(user.world.workspace.join("imported-python.zip").exists());
+    chat.press(CLEAR).enter("remove").shows("next launch");
+    assert_eq!(user.saved().get("agentProject"), None);
+}
+
+#[test]
+fn an_imported_agent_changes_its_source_and_not_the_configuration() {
+    use crate::support::call;
+    let update = json!({"action": "update", "profile": {"instructions": "Be brief."}});
+    let apply = json!({"action": "apply", "revision": 1});
+    let user = Newcomer::with(Server::scripted([
+        call("strands_config", update),
+        call("strands_config", apply),
+        say("Done."),
+    ]));
+    user.world.write("mine/agent.py", PROJECT);
+    let mut chat = user.launch(&["--agent", "mine", "Go"]);
+    chat.shows("press a key").shows("mine/agent.py").press("y").shows("in force, and saved");
+    let source = user.world.read("mine/agent.py");
+    assert!(source.contains("# mine") && source.contains(r#"instructions="Be brief.""#), "{source}");
+    assert!(!user.world.home.join(".strands/cli/config.json").exists());
+}
+
 #[test]
 fn setup_needs_a_terminal() {
     finish(&mut Newcomer::new().command(&["--setup"])).failed_with("--setup needs a terminal");

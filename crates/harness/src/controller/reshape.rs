@@ -2,7 +2,7 @@
 
 use super::Live;
 use crate::Result;
-use crate::config::Config;
+
 use crate::self_config::Approved;
 
 impl Live {
@@ -24,10 +24,10 @@ impl Live {
     }
 
     /// Saving comes last, so the file never holds a profile that cannot start.
-    async fn rebuild_and_save(&mut self, Approved { profile, saved }: Approved) -> Result<()> {
+    async fn rebuild_and_save(&mut self, approved: Approved) -> Result<()> {
         let before = self.services.setup.clone();
         let mut setup = before.clone();
-        setup.profile = profile;
+        setup.profile = approved.profile.clone();
         // The open conversation stays where it is kept, and keeps waiting for tasks as /tasks has it.
         setup.profile.session = before.profile.session.clone();
         let tasks = |setup: &crate::Setup| {
@@ -40,7 +40,7 @@ impl Live {
             self.refuse_with_open_tasks("change how tasks run")?;
         }
         self.reconfigure(setup).await?;
-        if let Err(error) = Config::save(&before.host.home, &saved) {
+        if let Err(error) = approved.save(&before) {
             self.reconfigure(before).await?;
             return Err(error);
         }

@@ -7,6 +7,7 @@
 
 mod patch;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use patch::Patch;
@@ -71,8 +72,8 @@ struct State {
 pub(crate) struct Approved {
     /// For this run.
     pub(crate) profile: Profile,
-    /// For the file.
-    pub(crate) saved: Vec<Change>,
+    /// The saved profile before and after, each under the key `profile`.
+    saved: [Value; 2],
 }
 
 pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: &Role) {
@@ -81,6 +82,20 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
         let run = move |cx: ToolContext, input: Input| serve(services.clone(), cx, input);
         // The gate lets it pass because it asks for itself, and no rule or mode may silence that question.
         agent.tools.push(Arc::new(tool(TOOL, DESCRIPTION, run).internal()));
+    }
+}
+
+impl Approved {
+    /// Writes the change to where the profile came from.
+    pub(crate) fn save(&self, setup: &Setup) -> Result<()> {
+        let [before, after] = &self.saved;
+        let Some(source) = &setup.parts.source else {
+            return Config::save(&setup.host.home, &changes(before, after)).map(drop);
+        };
+        if before["profile"].as_object() != Some(&source.load()?) {
+            return Err(Error::file("save", source.path(), "it has changed since you were asked"));
+        }
+        source.save(&after["profile"].as_object().cloned().unwrap_or_default())
     }
 }
 
@@ -114,10 +129,11 @@ async fn serve(services: Arc<Services>, cx: ToolContext, input: Input) -> Result
 }
 
 fn inspect(services: &Services) -> Value {
+    let kind = if services.setup.parts.source.is_some() { "source" } else { "config" };
     let state = lock(&services.self_config.0);
     json!({
         "revision": state.revision,
-        "target": {"config": Config::path(&services.setup.host.home).to_string_lossy()},
+        "target": {kind: target(&services.setup).to_string_lossy()},
         "profile": redacted(services, patch::applied(&state.patches, in_force(services))),
         "builtins": {"tools": TOOL_NAMES, "plugins": Plugin::ALL},
         "fields": patch::FIELDS,
@@ -178,7 +194,11 @@ async fn apply(services: &Services, cx: &ToolContext, revision: Option<u64>) -> 
     let versions =
         |profile: Value| [json!({"profile": profile}), json!({"profile": patch::applied(&patches, profile)})];
     let [live, next] = versions(in_force(services));
-    let [stored, next_stored] = versions(Config::load(&setup.host.home)?.profile.into());
+    let written = match &setup.parts.source {
+        Some(source) => source.load()?,
+        None => Config::load(&setup.host.home)?.profile,
+    };
+    let [stored, next_stored] = versions(written.into());
     let (now, saved) = (changes(&live, &next), changes(&stored, &next_stored));
     if now.is_empty() && saved.is_empty() {
         return Err(Error::new("the draft changes nothing").hint("use `update` first"));
@@ -196,7 +216,7 @@ async fn apply(services: &Services, cx: &ToolContext, revision: Option<u64>) -> 
     let request = ApprovalRequest {
         call: ToolUse::new(&cx.tool_use_id, TOOL, json!({"action": "apply", "revision": revision})),
         access: Access::External,
-        preview: Some(FileChange { path: Config::path(&setup.host.home), before: Some(before), after }),
+        preview: Some(FileChange { path: target(setup), before: Some(before), after }),
         reasons: reasons.map(|reason| (TOOL.to_owned(), reason)).collect(),
     };
     let approval = services.link.ask(request, Suggestions::default()).await;
@@ -208,10 +228,14 @@ async fn apply(services: &Services, cx: &ToolContext, revision: Option<u64>) -> 
             Err(Error::new(format!("{reason}; the draft was discarded")))
         }
         Approval::Allow => {
-            state.approved = Some(Approved { profile, saved });
+            state.approved = Some(Approved { profile, saved: [stored, next_stored] });
             Ok(json!({"status": "approved; it takes effect when this turn ends", "revision": revision}))
         }
     }
+}
+
+fn target(setup: &Setup) -> PathBuf {
+    setup.parts.source.as_ref().map_or_else(|| Config::path(&setup.host.home), |source| source.path().into())
 }
 
 /// What a diff alone would not tell a person.

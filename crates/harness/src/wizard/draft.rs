@@ -91,9 +91,9 @@ impl Draft {
         self.recheck()
     }
 
-    /// The variables whose keys were typed in.
-    pub fn typed_keys(&self) -> impl Iterator<Item = &str> {
-        self.keys.iter().map(|(name, _)| name.as_str())
+    /// The keys that were typed in, each after its variable.
+    pub fn typed_keys(&self) -> &[(String, String)] {
+        &self.keys
     }
 
     /// Reads the env files again.

@@ -22,8 +22,7 @@ pub const EMBEDDED_MODEL: &str = "local";
 pub fn is_due(setup: &Setup) -> bool {
     setup.profile.model.is_none()
         && setup.parts.model.is_none()
-        && setup.parts.source.is_none()
-        && setup.parts.backend.is_none()
+        && !setup.is_authored()
         && (setup.config.onboarding.version < ONBOARDED
             || services::providers_of(setup).default_model().is_err())
 }

@@ -26,7 +26,7 @@ use futures_util::StreamExt;
 use keys::Press;
 use rustix::process::{Signal, kill_current_process_group};
 use search::Search;
-use strands_core::Block;
+use strands_core::{Block, Env};
 use strands_harness::mcp::Project;
 use strands_harness::wizard::{Finding, is_due};
 use strands_harness::{Command, Controller, Error, Result, Setup, Update, Updates};
@@ -63,6 +63,7 @@ pub(crate) struct App {
     /// The last is on top.
     panels: Vec<Panel>,
     wizard: Option<Wizard>,
+    start_over: Option<Env>,
     search: Option<Search>,
     selection: Option<Selection>,
     /// A remark in the status strip, and when it goes.
@@ -87,6 +88,7 @@ enum Mail {
     /// For this round of the wizard's search.
     Found(u32, Finding),
     Clipboard(Result<Block>),
+    Exported(Result<String>),
 }
 
 /// What needs the screen itself.
@@ -121,7 +123,7 @@ pub(crate) async fn run(
             Some(mail) = mail.recv() => app.receive(mail),
         }
     }
-    Ok(Ending { status: ending?, session_id: app.chat().resumable() })
+    Ok(Ending { status: ending?, session_id: app.chat().resumable(), start_over: app.start_over })
 }
 
 impl App {
@@ -143,6 +145,7 @@ impl App {
             models: Vec::new(),
             panels: Vec::new(),
             wizard: None,
+            start_over: None,
             search: None,
             selection: None,
             flash: None,

@@ -27,7 +27,8 @@ impl App {
             Mail::Started(Err(error)) => self.start_failed(error),
             Mail::Found(round, finding) => self.take_finding(round, finding),
             Mail::Clipboard(Ok(image)) => self.composer.attach(image),
-            Mail::Clipboard(Err(error)) => self.chat_mut().report(&error),
+            Mail::Exported(Ok(report)) => self.chat_mut().note(report),
+            Mail::Clipboard(Err(error)) | Mail::Exported(Err(error)) => self.chat_mut().report(&error),
             Mail::Update(index, update) => self.update(index, *update),
             Mail::Files(paths) => {
                 (self.files.paths, self.files.is_listing) = (paths, false);

@@ -1,6 +1,7 @@
 //! The setup wizard: a stack of lists over one draft of the configuration, so that Escape is always a step back.
 
 mod options;
+mod projects;
 mod providers;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,8 @@ pub(super) struct Wizard {
     round: u32,
     /// The providers that the user has ticked or cleared.
     ticks: BTreeMap<&'static str, bool>,
+    /// Whether the run began with an agent that is not the built-in one.
+    was_authored: bool,
     /// Why the last edit was refused. It goes with the next key.
     pub(super) problem: Option<Error>,
 }
@@ -56,7 +59,8 @@ impl App {
     pub(super) fn open_wizard(&mut self, setup: &Setup) -> Result<()> {
         let (draft, (findings, ticks)) = (Draft::open(setup)?, Default::default());
         let round = self.wizard.as_ref().map_or(0, |wizard| wizard.round + 1);
-        self.wizard = Some(Wizard { draft, findings, round, ticks, problem: None });
+        self.wizard =
+            Some(Wizard { draft, findings, round, ticks, was_authored: setup.is_authored(), problem: None });
         self.open_routes();
         Ok(())
     }
@@ -90,6 +94,7 @@ impl App {
                 route(QUICKSTART, "Pick a model and what the agent can do"),
                 route(CUSTOMIZE, "Also its instructions, data paths and approvals"),
             ];
+            items.extend(projects::entries(app, &wizard.draft));
             if wizard.draft.has_edits() {
                 items.push(
                     Item::new("Save", "Keep your changes, which Escape discards").does(App::finish_wizard),
@@ -177,7 +182,8 @@ impl App {
         self.edit(save);
         let (Some(setup), Some(wizard)) = (saved, &self.wizard) else { return };
         let path = self.look.path(&Config::path(&setup.host.home));
-        let typed = wizard.draft.typed_keys().collect::<Vec<_>>().join(", ");
+        let typed =
+            wizard.draft.typed_keys().iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
         let overridden =
             setup.profile.model.clone().filter(|model| wizard.draft.profile().model.as_ref() != Some(model));
         self.panels.clear();
@@ -193,19 +199,32 @@ impl App {
         }
         self.chat_mut().note(note);
         if is_first {
-            self.begin(setup);
+            self.launch();
+        }
+    }
+
+    /// An agent that is not the built-in one may need trust and an installation, which the program sees to.
+    fn launch(&mut self) {
+        let Some(Wizard { draft, was_authored, .. }) = &self.wizard else { return };
+        if *was_authored || draft.setup().is_authored() {
+            (self.start_over, self.ending) =
+                (Some(draft.typed_keys().iter().cloned().collect()), Some(Ok(0)));
+        } else {
+            self.begin(draft.setup().clone());
         }
     }
 
     /// Drops the edits. Skipping counts as having seen the wizard.
     fn leave_wizard(&mut self) {
-        let Some(Wizard { mut draft, .. }) = self.wizard.take().filter(|_| self.chat().info.is_none()) else {
-            return;
-        };
-        if let Err(error) = draft.revert().and_then(|()| draft.save()) {
-            self.chat_mut().report(&error);
+        if self.chat().info.is_none()
+            && let Some(Wizard { draft, .. }) = &mut self.wizard
+        {
+            if let Err(error) = draft.revert().and_then(|()| draft.save()) {
+                self.chat_mut().report(&error);
+            }
+            self.launch();
         }
-        self.begin(draft.setup().clone());
+        self.wizard = None;
     }
 }
 
