@@ -8,6 +8,7 @@ import os
 import pty
 import re
 import select
+import shlex
 import shutil
 import subprocess
 import sys
@@ -184,7 +185,7 @@ def test_the_python_export_runs_on_the_real_harness(world, model):
     program = "from agent.agent import agent; agent('Review'); print(agent.name); agent.cleanup()"
     env = world.environment() | {"TOWN": "Leiden"}
     done = subprocess.run([sys.executable, "-c", program], cwd=root, env=env, capture_output=True, text=True)
-    assert done.stdout.endswith('Reviewed.The "Reviewer"\n'), done.stderr
+    assert done.stdout.endswith('Reviewed.\nThe "Reviewer"\n'), done.stderr
     tools = {tool.get("name") for tool in model.requests[0]["tools"]}
     assert {"shell", "notes_place"} <= tools and "write" not in tools
     assert all(part in body(model) for part in (r"Be terse é漢🙂.\n\\n", "Reviews changes.", "in Leiden"))
@@ -326,3 +327,9 @@ def test_a_missing_dependency_is_named_with_the_way_out(entry, world):
     entry.write_text(entry.read_text().replace("./kit.js", "absent").replace("from kit", "from absent"))
     done = world.strands("--agent", str(entry), "--trust-agent", "-p", "Go")
     assert re.fullmatch(r"error: .*absent.*\nhint: install its dependencies.*\n", done.stderr), done.stderr
+
+
+def test_an_agent_on_the_protocols_own_sdk_gets_answers_for_one_call_only(world):
+    with Plain(world, "--acp-agent", shlex.join([sys.executable, str(ROOT / "interop/acp_agent.py")])) as chat:
+        chat.say("One").expect('Wave({"hand":"left"})').answer("allow? ", "y").expect("waved").expect("One: allow_once")
+        chat.say("Two").answer("allow? ", "n").expect("Two: reject_once")

@@ -14,7 +14,7 @@ export async function createHarness({ model, instructions, session = true, inter
     printer,
     model: new OpenAIModel({ api: "chat", modelId: model.split("/")[1], clientConfig }),
     systemPrompt: instructions,
-    interventions: interventions === "ask" ? [new HumanInTheLoop()] : [],
+    interventions: interventions?.includes("ask") ? [new HumanInTheLoop()] : [],
     sessionManager: session ? new SessionManager({ sessionId: session.id ?? crypto.randomUUID(), storage }) : undefined,
   });
 }

@@ -70,7 +70,10 @@ async function open({ _meta: { strands: spec, messages } }) {
   const made = entry ? (await import(entry)).agent : build((await import("project:@strands-agents/harness")).createHarness)();
   agent = await made;
   if (!agent?.stream) throw new Error(`${spec.entry} exports no \`agent\``);
+  const { systemPrompt } = agent;
   await agent.initialize();
+  // A resumed session brings back its old prompt, which would undo flags and edits.
+  if (agent.sessionManager && agent.messages.length > 0) agent.systemPrompt = systemPrompt;
   if (messages) {
     const { Message } = await import("project:@strands-agents/sdk");
     agent.messages = messages.map((message) => Message.fromJSON(message));

@@ -115,7 +115,12 @@ class Bridge:
             if spec["configTool"]:
                 options["tools"] = [*(options.get("tools") or []), self.config_tool()]
             model = options.get("model")
-            return factory(**{"callback_handler": None, **options})
+            built = factory(**{"callback_handler": None, **options})
+            # A resumed session brings back its old prompt, which would undo flags and edits.
+            usual = importlib.import_module("strands_harness").build_system_prompt(options.get("instructions"))
+            if built.messages and not options.get("messages"):
+                built.system_prompt = options.get("system_prompt", usual)
+            return built
 
         if spec["entry"]:
             vars(builtins)["__strands_build__"] = lambda factory: lambda **options: build(factory, options)
