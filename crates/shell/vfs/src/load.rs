@@ -187,7 +187,10 @@ fn avoiding_this_core() -> impl Fn() + Copy + Send {
             let (mut allowed, size) = (std::mem::zeroed::<libc::cpu_set_t>(), size_of::<libc::cpu_set_t>());
             if (0..8 * size as i32).contains(&core) && libc::sched_getaffinity(0, size, &raw mut allowed) == 0
             {
-                libc::CPU_CLR(core as usize, &mut allowed);
+                let mut others = allowed;
+                libc::CPU_CLR(core as usize, &mut others);
+                libc::sched_setaffinity(0, size, &raw const others);
+                // It may come back, in case the other cores are busy.
                 libc::sched_setaffinity(0, size, &raw const allowed);
             }
         }
