@@ -169,6 +169,8 @@ impl Console {
             Event::Stalled { seconds } => {
                 self.diagnose("warning", &format!("the model has been silent for {seconds} s"))
             }
+            Event::NodeStarted { node, .. } => self.line(depth, BOLD, &format!("▶ {node}")),
+            Event::NodeStopped { node, status, .. } => self.line(depth, DIM, &format!("■ {node} {status}")),
             Event::Warning { text } => self.diagnose("warning", text),
             Event::Notice { text } => self.diagnose("note", text),
             Event::Nested { event, .. } => self.show_at(depth + 1, event),

@@ -69,9 +69,9 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
 
     if let Some(command) = command {
         if !matches!(command, commands::Command::Doctor) {
-            setup.options.warnings.iter().for_each(|warning| console::warn(warning));
+            setup.options.warnings.drain(..).for_each(|warning| console::warn(&warning));
         }
-        runtime.block_on(commands::run(command, setup)).map(|()| ExitCode::SUCCESS)
+        runtime.block_on(commands::run(command, setup))
     } else if cli.acp_server {
         runtime.block_on(protocols::run(async |connection| strands_acp::serve(setup, connection).await))
     } else if prints {

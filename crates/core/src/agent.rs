@@ -233,6 +233,21 @@ impl Agent {
         &self.model
     }
 
+    /// Its parts, from which to build more agents like it.
+    pub fn to_builder(&self) -> crate::AgentBuilder {
+        let Toolbox { tools, hooks, middleware, sandbox, executor, max_parallel, .. } = &*self.toolbox;
+        crate::AgentBuilder {
+            model: self.model.clone(),
+            system_prompt: self.system.clone(),
+            tools: tools.clone(),
+            hooks: hooks.before.clone(),
+            middleware: middleware.clone(),
+            sandbox: sandbox.clone(),
+            executor: *executor,
+            max_parallel_tools: *max_parallel,
+        }
+    }
+
     /// The system prompt.
     pub fn system_prompt(&self) -> &str {
         &self.system

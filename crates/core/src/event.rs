@@ -100,7 +100,30 @@ pub enum Event {
         /// One line.
         text: String,
     },
-    /// An event from a subagent or from code, inside the tool call with this id.
+    /// A node of a graph, swarm or workflow began. Its own events are nested under its id.
+    NodeStarted {
+        /// The node's id.
+        node: String,
+        /// 1 for its first run.
+        visit: u32,
+    },
+    /// A node ended.
+    NodeStopped {
+        /// The node's id.
+        node: String,
+        /// `completed`, `interrupted`, `stopped`, `timedOut` or `failed`.
+        status: String,
+        /// Its answer, or why it has none.
+        text: String,
+    },
+    /// A node's answer goes on to another node.
+    Handoff {
+        /// The node that answered.
+        from: String,
+        /// The node that gets the answer.
+        to: String,
+    },
+    /// An event from a subagent, a node or code, inside the tool call or node with this id.
     Nested {
         /// The id of the outer call.
         tool_use_id: String,

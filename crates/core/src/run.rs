@@ -85,6 +85,16 @@ impl Run {
         }
     }
 
+    /// The same run, whose events also go to `watcher`.
+    pub fn watched_by(&self, watcher: EventSink) -> Self {
+        let outer = self.events.clone();
+        let events = move |event: Event| {
+            watcher(event.clone());
+            outer(event);
+        };
+        Self { events: Arc::new(events), ..self.clone() }
+    }
+
     /// Tells the watcher.
     pub fn emit(&self, event: Event) {
         (self.events)(event);

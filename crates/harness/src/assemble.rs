@@ -42,6 +42,11 @@ impl Role {
 
 /// An agent with an empty conversation. Its background work goes to `tasks`.
 pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>) -> Result<Agent> {
+    prepare(services, role, tasks).map(AgentBuilder::build)
+}
+
+/// The same, for a team that has tools of its own to add.
+pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>) -> Result<AgentBuilder> {
     let config = &services.setup.profile.agent_config;
     let model_name = role.model.as_deref().unwrap_or(&services.model_name);
     let layers = services.setup.parts.tool_sandbox.iter();
@@ -78,7 +83,7 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
 
     // Last, since it wraps the tools that are there.
     tasks.install(&mut agent, &services.setup, role);
-    Ok(agent.build())
+    Ok(agent)
 }
 
 fn add_builtin_tools(agent: &mut AgentBuilder, services: &Services, model_name: &str) -> Result<()> {

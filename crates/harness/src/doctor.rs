@@ -157,7 +157,7 @@ async fn safety(setup: &Setup) -> Vec<Check> {
         )
         .hint("on Linux, use a kernel with Landlock"),
     };
-    let gate = Gate::new(setup, sandbox, &link, None);
+    let gate = Gate::new(setup, sandbox, &link, None, None);
     let (rules, policies) = (&setup.config.permissions, setup.profile.interventions.len());
     let counts = format!(
         "allow rules: {}; deny rules: {}; interventions: {policies}",

@@ -29,6 +29,7 @@ pub mod session;
 mod setup;
 pub mod skills;
 mod subagent;
+pub mod team;
 pub mod trust;
 pub mod usage_ping;
 pub mod wizard;

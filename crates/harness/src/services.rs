@@ -12,7 +12,7 @@ use crate::config::SearchChoice;
 use crate::context::Stash;
 use crate::link::Link;
 use crate::memory::Memory;
-use crate::permissions::Gate;
+use crate::permissions::{Decider, Gate};
 use crate::sandbox::Place;
 use crate::secrets::Secrets;
 use crate::self_config::SelfConfig;
@@ -102,7 +102,12 @@ impl Services {
             setup.parts.tool_sandbox = None;
         }
 
-        let gate = Gate::new(&setup, sandbox.clone(), &link, previous.map(|previous| &previous.gate))?;
+        let decider = Decider::of(&setup, &http, &secrets, |name| match &setup.parts.model {
+            Some(model) => Ok(model.clone()),
+            None => Ok(providers.connect(name, &auxiliary_settings(&setup))?),
+        })?;
+        let gate =
+            Gate::new(&setup, sandbox.clone(), &link, decider, previous.map(|previous| &previous.gate))?;
         let skills = Skills::load(&setup, &http, &link, previous.map(|previous| &previous.skills)).await;
         let subagents = Definitions::load(&setup, &link);
 
@@ -192,8 +197,16 @@ impl Services {
             Some(name) => name,
             None => self.capabilities(&self.model_name)?.small_model,
         };
-        let idle_timeout = profile.agent_config.stream_idle_timeout();
-        self.connect(&name, &ModelSettings { effort: Effort::Off, idle_timeout, ..ModelSettings::default() })
+        self.connect(&name, &auxiliary_settings(&self.setup))
+    }
+
+    /// Fails if the run has a cost limit that cannot be enforced on `model`.
+    pub(crate) fn check_price(&self, model: &dyn Model) -> Result<()> {
+        if self.setup.options.limits.cost.is_none() || model.price().is_some() {
+            return Ok(());
+        }
+        Err(Error::new(format!("--max-cost cannot be enforced: the price of {} is unknown", model.id()))
+            .hint("give the model a `price` under `models` in the configuration, or use --max-tokens"))
     }
 
     fn connect(&self, name: &str, settings: &ModelSettings) -> Result<Arc<dyn Model>> {
@@ -218,6 +231,11 @@ pub(crate) fn providers_of(setup: &Setup) -> Providers {
 pub fn model_in_force(setup: &Setup) -> Result<String> {
     let chosen = || Ok(providers_of(setup).default_model()?);
     setup.profile.model.clone().map_or_else(chosen, Ok)
+}
+
+fn auxiliary_settings(setup: &Setup) -> ModelSettings {
+    let idle_timeout = setup.profile.agent_config.stream_idle_timeout();
+    ModelSettings { effort: Effort::Off, idle_timeout, ..ModelSettings::default() }
 }
 
 fn providers(setup: &Setup, http: &Client) -> Providers {

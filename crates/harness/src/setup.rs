@@ -12,6 +12,7 @@ use crate::context::ContextOverrides;
 use crate::permissions::PermissionMode;
 use crate::sandbox::SandboxMode;
 use crate::secrets::Secrets;
+use crate::team::TeamFile;
 use crate::{Backend, Exporter};
 use crate::{Error, Result};
 
@@ -111,6 +112,8 @@ pub struct Options {
     pub mcp_servers: serde_json::Map<String, serde_json::Value>,
     /// Where this program's own output goes. Checkpoints leave these files out.
     pub output_files: Vec<PathBuf>,
+    /// With this, a prompt goes to the team instead of the main agent.
+    pub team: Option<Arc<TeamFile>>,
     /// Bounds on each turn.
     pub limits: Limits,
     pub context: ContextOverrides,

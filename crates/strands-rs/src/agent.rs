@@ -26,6 +26,8 @@ pub struct Agent {
     pub(crate) limits: Limits,
     pub(crate) retry: RetryPolicy,
     pub(crate) watchers: Vec<EventSink>,
+    #[cfg(feature = "multiagent")]
+    pub(crate) has_session: bool,
 }
 
 impl Agent {

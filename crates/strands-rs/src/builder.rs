@@ -263,6 +263,8 @@ impl AgentBuilder {
             limits,
             retry,
             watchers,
+            #[cfg(feature = "multiagent")]
+            has_session: self.session.is_some(),
         })
     }
 }

@@ -9,6 +9,9 @@ mod ai_functions {}
 #[doc = include_str!("../../../docs/sdk/approval.md")]
 mod approval {}
 
+#[doc = include_str!("../../../docs/sdk/decisions.md")]
+mod decisions {}
+
 #[doc = include_str!("../../../docs/sdk/from-python.md")]
 mod from_python {}
 
@@ -23,6 +26,9 @@ mod invoking {}
 
 #[doc = include_str!("../../../docs/sdk/models.md")]
 mod models {}
+
+#[doc = include_str!("../../../docs/sdk/multi-agent.md")]
+mod multi_agent {}
 
 #[doc = include_str!("../../../docs/sdk/output.md")]
 mod output {}

@@ -27,6 +27,8 @@ mod builder;
 #[cfg(feature = "code")]
 mod code;
 mod config;
+#[cfg(feature = "decisions")]
+pub mod decisions;
 mod error;
 #[cfg(feature = "providers")]
 mod guardrail;
@@ -39,6 +41,8 @@ mod invocation;
 mod mcp;
 mod memory;
 mod model;
+#[cfg(feature = "multiagent")]
+pub mod multiagent;
 mod session;
 mod stream;
 #[cfg(feature = "testing")]
@@ -78,7 +82,7 @@ pub use strands_core::{
     Access, Approval, ApprovalRequest, Approver, Backoff, Block, BoxError, CancellationToken, Classifier,
     Decision, Document, Event, Executor, Hook, Image, ImageFormat, Interrupt, Intervention, Jitter, Limits,
     MediaSource, Message, Middleware, Model, ModelCall, ModelClassifier, ModelError, ModelErrorKind,
-    NextModel, NextTool, OnError, Output, Price, Reply, ResultBlock, RetryPolicy, Role, Sandbox, State,
+    NextModel, NextTool, OnError, Output, Price, Reply, ResultBlock, RetryPolicy, Role, Run, Sandbox, State,
     Steering, StopReason, Storage, Tool, ToolCall, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
     ToolStatus, ToolUse, Unanswered, Usage, async_trait, hook, tool as tool_fn,
 };

@@ -9,7 +9,10 @@ mod mcp;
 mod memory;
 mod models;
 mod rewind;
+mod run;
 mod sessions;
+
+use std::process::ExitCode;
 
 use clap::Subcommand;
 use strands_harness::{Result, Setup};
@@ -36,6 +39,8 @@ pub(crate) enum Command {
     Models(models::Args),
     /// Restore files and conversation to before a turn
     Rewind(rewind::Args),
+    /// Run the graph, swarm or workflow of agents that a file declares
+    Run(run::Args),
     /// List this workspace's saved sessions, newest first
     Sessions,
 }
@@ -59,8 +64,9 @@ impl Command {
     }
 }
 
-pub(crate) async fn run(command: Command, setup: Setup) -> Result<()> {
-    match command {
+pub(crate) async fn run(command: Command, setup: Setup) -> Result<ExitCode> {
+    let done = match command {
+        Command::Run(args) => return run::run(args, setup).await,
         Command::Apply(args) => apply::run(args, &setup).await,
         Command::Completions(_) | Command::Man => run_unconfigured(&command).unwrap_or(Ok(())),
         Command::Doctor => doctor::run(&setup).await,
@@ -70,5 +76,6 @@ pub(crate) async fn run(command: Command, setup: Setup) -> Result<()> {
         Command::Memory(action) => memory::run(action, &setup),
         Command::Rewind(args) => rewind::run(args, &setup),
         Command::Sessions => sessions::run(&setup),
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

@@ -33,6 +33,7 @@ mod self_config;
 mod sessions;
 mod skills;
 mod support;
+mod teams;
 mod terminal;
 mod together;
 mod tools;

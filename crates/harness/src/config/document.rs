@@ -86,12 +86,23 @@ pub fn front_matter<T: DeserializeOwned>(text: &str) -> Result<(T, &str), String
         }
         _ => (*line).to_owned(),
     };
-    let parsed = serde_saphyr::from_str(&yaml.concat()).or_else(|error| {
-        serde_saphyr::from_str(&yaml.iter().map(quote).collect::<String>()).map_err(|_| {
-            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
-        })
+    let parsed = self::yaml(&yaml.concat(), Default::default()).or_else(|error| {
+        self::yaml(&yaml.iter().map(quote).collect::<String>(), Default::default()).map_err(|_: String| error)
     })?;
     Ok((parsed, rest.split_once('\n').map_or("", |(_, body)| body)))
+}
+
+/// Parses YAML. An error is one line.
+pub(crate) fn yaml<T: DeserializeOwned>(text: &str, options: serde_saphyr::Options) -> Result<T, String> {
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        error
+            .to_string()
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
+            .replace(", set DuplicateKeyPolicy in Options if acceptable", "")
+    })
 }
 
 /// Converts a document to a type, naming the field that does not fit.

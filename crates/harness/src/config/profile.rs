@@ -16,6 +16,7 @@ use super::tools::Transport;
 use super::{BuiltinTools, document};
 use crate::background::BackgroundConfig;
 use crate::context::ContextConfig;
+use crate::permissions::DecisionConfig;
 
 /// The fields that [`Profile`] reads.
 const FIELDS: [&str; 16] = [
@@ -49,8 +50,15 @@ const MODULE_FIELDS: [&str; 8] = [
     "agentConfigModules",
 ];
 
-const AGENT_CONFIG_FIELDS: [&str; 6] =
-    ["systemPrompt", "toolExecutor", "maxParallelTools", "backgroundTasks", "retry", "streamIdleTimeoutMs"];
+const AGENT_CONFIG_FIELDS: [&str; 7] = [
+    "systemPrompt",
+    "toolExecutor",
+    "maxParallelTools",
+    "backgroundTasks",
+    "retry",
+    "streamIdleTimeoutMs",
+    "decisionModel",
+];
 
 /// A checked profile.
 #[derive(Debug, Clone, Deserialize)]
@@ -128,6 +136,7 @@ pub struct AgentConfig {
     pub tool_executor: Executor,
     pub max_parallel_tools: Option<NonZeroU32>,
     pub background_tasks: Switch<BackgroundConfig>,
+    pub decision_model: Option<DecisionConfig>,
     retry: RetryConfig,
     stream_idle_timeout_ms: Option<NonZeroU64>,
 }

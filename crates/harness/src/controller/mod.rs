@@ -13,6 +13,7 @@ mod reshape;
 mod rewind;
 mod slash;
 mod switch;
+mod team;
 
 use std::sync::{Arc, Weak};
 
@@ -35,7 +36,7 @@ use crate::commands::{self, View};
 use crate::link::Link;
 use crate::plugins::todos::{self, Todo};
 use crate::services::{Origin, Services};
-use crate::{Error, Result, Setup, context, session};
+use crate::{Result, Setup, context, session};
 
 /// A handle on a running session. Dropping the last clone closes the session.
 #[derive(Debug, Clone)]
@@ -226,8 +227,21 @@ impl Live {
     }
 
     async fn invoke(&mut self, mut input: Vec<Block>, typed: &str, run: &Run) -> Result<Outcome> {
+        if let Some(file) = self.services.setup.options.team.clone() {
+            return self.run_team(&file, input, run).await;
+        }
+        self.begin_turn(&Message::user(input.clone()).text(), run).await?;
+        if let Some(staging) = self.services.sandbox.staging() {
+            input.splice(..0, staging.begin_turn().await?);
+        }
+        input.extend(commands::expand_mentions(typed, &self.services, run).await);
+        input.extend(self.services.self_config.take_report());
+        Ok(self.agent.invoke(input, run).await?)
+    }
+
+    async fn begin_turn(&mut self, prompt: &str, run: &Run) -> Result<()> {
         if let Some(session) = &self.services.session {
-            session.begin_turn(&Message::user(input.clone()).text()).map_err(AgentError::Record)?;
+            session.begin_turn(prompt).map_err(AgentError::Record)?;
             // What background tasks change from here on belongs to this turn.
             self.settle_checkpoint().await;
         }
@@ -241,12 +255,7 @@ impl Live {
             self.agent = agent;
             self.services.link.send(Update::ToolsChanged(self.info()));
         }
-        if let Some(staging) = self.services.sandbox.staging() {
-            input.splice(..0, staging.begin_turn().await?);
-        }
-        input.extend(commands::expand_mentions(typed, &self.services, run).await);
-        input.extend(self.services.self_config.take_report());
-        Ok(self.agent.invoke(input, run).await?)
+        Ok(())
     }
 
     async fn compact(&mut self, inbox: &mut Inbox) -> Result<context::Compaction> {
@@ -371,13 +380,6 @@ impl Live {
 /// The main agent, provided that the run's limits can be enforced on it.
 fn checked_agent(services: &Arc<Services>, tasks: &Arc<Tasks>) -> Result<Agent> {
     let agent = assemble(services, &Role::default(), tasks)?;
-    let model = agent.model();
-    if services.setup.options.limits.cost.is_some() && model.price().is_none() {
-        return Err(Error::new(format!(
-            "--max-cost cannot be enforced: the price of {} is unknown",
-            model.id()
-        ))
-        .hint("give the model a `price` under `models` in the configuration, or use --max-tokens"));
-    }
+    services.check_price(&**agent.model())?;
     Ok(agent)
 }

@@ -6,6 +6,7 @@
 
 mod approver;
 mod command;
+mod decision;
 mod grants;
 mod inspect;
 mod judge;
@@ -21,6 +22,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use approver::Asker;
+pub(crate) use decision::Decider;
+pub use decision::DecisionConfig;
 pub(crate) use grants::Grants;
 use judge::Judge;
 use planning::Planning;
@@ -139,6 +142,7 @@ impl Gate {
         setup: &Setup,
         sandbox: Place,
         link: &Arc<Link>,
+        decider: Option<Decider>,
         previous: Option<&Self>,
     ) -> Result<Self> {
         for key in setup.config.permissions.unknown.keys() {
@@ -151,6 +155,10 @@ impl Gate {
         let judge = Arc::new(Judge::new(setup, sandbox, grants.clone(), link.clone())?);
         let named = Named::of(setup)?;
         let cedar = named.cedar.map(|path| load_cedar(&path)).transpose()?;
+
+        if decider.is_some() && matches!(named.review, None | Some(Standard::Everything)) {
+            link.warn("`agentConfig.decisionModel` has no effect without the intervention `smart` or a rule in words");
+        }
 
         let permits_native_search = !judge.denies_tool(WEB_SEARCH)
             && named.review.is_none()
@@ -165,7 +173,7 @@ impl Gate {
         let mut policies = setup.parts.interventions.clone();
         policies.push(judge.clone());
         policies.extend(cedar.map(|cedar| Arc::new(cedar) as _));
-        policies.extend(named.review.map(|standard| Arc::new(Review { standard, grants }) as _));
+        policies.extend(named.review.map(|standard| Arc::new(Review { standard, decider, grants }) as _));
         let asker = || Arc::new(Asker { judge: judge.clone(), link: link.clone() }) as _;
         Ok(Self { approver: setup.options.can_ask.then(asker), judge, policies, permits_native_search })
     }

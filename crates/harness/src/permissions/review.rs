@@ -7,7 +7,7 @@ use strands_core::{
     Access, BoxError, Classifier, Decision, Intervention, ModelClassifier, ToolContext, async_trait,
 };
 
-use super::Grants;
+use super::{Decider, Grants};
 
 /// Which calls need a person.
 pub(super) enum Standard {
@@ -20,6 +20,8 @@ pub(super) enum Standard {
 
 pub(super) struct Review {
     pub(super) standard: Standard,
+    /// Judges in place of the agent's own model.
+    pub(super) decider: Option<Decider>,
     pub(super) grants: Arc<Grants>,
 }
 
@@ -34,14 +36,18 @@ impl Intervention for Review {
         cx: &ToolContext,
         event: &mut BeforeToolCall,
     ) -> Result<Decision, BoxError> {
-        let classifier = match &self.standard {
+        let rule = match &self.standard {
             _ if self.grants.stopped_asking() => return Ok(Decision::Proceed),
             Standard::Everything => return Ok(Decision::Confirm("every call needs approval".into())),
             Standard::Risk if event.tool.access(&event.call.input) == Access::Internal => {
                 return Ok(Decision::Proceed);
             }
-            Standard::Risk => ModelClassifier::risk(),
-            Standard::Words(rule) => ModelClassifier::rule(rule),
+            Standard::Risk => None,
+            Standard::Words(rule) => Some(rule.as_str()),
+        };
+        let classifier: Box<dyn Classifier> = match &self.decider {
+            Some(decider) => Box::new(decider.classifier(rule)),
+            None => Box::new(rule.map_or_else(ModelClassifier::risk, ModelClassifier::rule)),
         };
         Ok(classifier.review(cx, &event.call).await.map_or(Decision::Proceed, Decision::Confirm))
     }

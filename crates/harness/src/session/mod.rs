@@ -125,6 +125,11 @@ impl Session {
         LocalFileStorage::new(self.folder.join(STASH))
     }
 
+    /// The session's folder, in which a team keeps its runs.
+    pub(crate) fn files(&self) -> LocalFileStorage {
+        LocalFileStorage::new(&self.folder)
+    }
+
     /// Reads the journal. Changes to the conversation that it returns are recorded here.
     pub fn load(self: &Arc<Self>) -> Result<History> {
         let contents = lock(&self.journal).read().map_err(|error| {

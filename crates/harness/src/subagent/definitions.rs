@@ -95,7 +95,7 @@ impl Definitions {
 }
 
 /// Whether `name` in a file means `tool`. Files written for other agents say `Bash` and `WebFetch`.
-pub(super) fn names_tool(name: &str, tool: &str) -> bool {
+pub(crate) fn names_tool(name: &str, tool: &str) -> bool {
     let fold = |name: &str| name.to_lowercase().replace('_', "");
     fold(name) == fold(tool) || (fold(name).as_str(), tool) == ("bash", "shell")
 }

@@ -5,7 +5,7 @@ mod definitions;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub(crate) use definitions::Definitions;
+pub(crate) use definitions::{Definitions, names_tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -163,7 +163,7 @@ impl Subagent {
         };
         let mut tools = narrow("tools", &self.tools, input.tools.as_ref())?;
         if let Some(allowed) = definition.and_then(|definition| definition.tools.as_ref()) {
-            tools.retain(|tool| allowed.iter().any(|name| definitions::names_tool(name, tool)));
+            tools.retain(|tool| allowed.iter().any(|name| names_tool(name, tool)));
         }
         let own = definition.map(|definition| definition.instructions.as_str());
         Ok(Role {

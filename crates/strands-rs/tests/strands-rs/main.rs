@@ -10,6 +10,7 @@ mod output;
 mod parity;
 mod providers;
 mod sessions;
+mod teams;
 mod tools;
 
 use std::sync::Arc;

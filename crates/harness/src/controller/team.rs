@@ -1,0 +1,107 @@
+//! A session whose turn is the run of a team. The front end sees the same updates as for one agent.
+//!
+//! The conversation holds the task, the answer and the id of the run's journal, so that a chat can follow up
+//! on a run, and rewinding its first turn forgets the run together with its files.
+
+use std::sync::Arc;
+
+use strands_core::text::error_chain;
+use strands_core::{Block, Change, Event, Message, Outcome, Run, StopReason};
+use strands_multiagent::{Journal, Team, TeamError, TeamStop};
+
+use super::Live;
+use crate::team::{self, MaskedStorage, TeamFile};
+use crate::{Error, Result};
+
+const JOURNAL_KEY: &str = "strands.teamJournal";
+
+impl Live {
+    /// Starts the run, or resumes the one that the session holds.
+    pub(super) async fn run_team(
+        &mut self,
+        file: &TeamFile,
+        input: Vec<Block>,
+        run: &Run,
+    ) -> Result<Outcome> {
+        let team = team::build(file, &self.services)?;
+        let given = Message::user(input).text().trim().to_owned();
+        let saved = self.agent.conversation().state().get(JOURNAL_KEY);
+        let id = saved.as_str().map_or_else(|| format!("{:016x}", fastrand::u64(..)), String::from);
+        let journal = match &self.services.session {
+            Some(session) => {
+                let storage = MaskedStorage(session.files(), self.services.secrets.clone());
+                Journal::open(Arc::new(storage), &id).await.map_err(unusable)?
+            }
+            None => Journal::default(),
+        };
+        let task = match journal.task().await.map(|task| Message::user(task).text()) {
+            Some(task) if given.is_empty() || task == self.services.secrets.mask(&given) => None,
+            Some(_) => {
+                return Err(Error::new("this session holds a run with another task")
+                    .hint("leave the task out to resume that run, or use another session"));
+            }
+            None if self.services.setup.options.continue_latest => {
+                return Err(Error::new("the latest session holds no run to resume")
+                    .hint("name the run's session with --session-id; `strands sessions` lists them"));
+            }
+            None if !given.is_empty() => Some(given.as_str()),
+            None => Some(file.default_task().ok_or_else(|| {
+                Error::new("there is no task")
+                    .hint("give one after the file's name, or as `task` in the file")
+            })?),
+        };
+
+        let title = format!("run {} {}", file.path().display(), task.unwrap_or("(resumed)"));
+        self.begin_turn(&title, run).await?;
+        if let Some(staging) = self.services.sandbox.staging() {
+            staging.begin_turn().await?;
+        }
+        if task.is_some() {
+            self.agent.commit(Change::State { key: JOURNAL_KEY.into(), value: id.into() }, run).await?;
+            self.agent.append(Message::user(vec![Block::Text(title)]), run).await?;
+        }
+        let text = self.answer(&team, task, &journal, run).await?;
+        run.emit(Event::TextDelta { text: text.clone() });
+        self.agent.append(Message::assistant(vec![Block::Text(text.clone())]), run).await?;
+        Ok(Outcome { stop_reason: StopReason::EndTurn, text })
+    }
+
+    async fn answer(
+        &mut self,
+        team: &Team,
+        task: Option<&str>,
+        journal: &Journal,
+        run: &Run,
+    ) -> Result<String> {
+        let ended = match task {
+            Some(task) => team.start(vec![task.into()], journal, run).await,
+            None => team.resume(Vec::new(), journal, run).await,
+        };
+        let ended = ended.map_err(unusable)?;
+        let Some(stop) = ended.stop else { return Ok(ended.text) };
+        let resume = match &self.services.session {
+            Some(session) => {
+                format!("finished nodes are saved: run it again with --session-id {} to go on", session.id())
+            }
+            None => "with --session on, a run can go on from where it stopped".into(),
+        };
+        let raise = match stop {
+            TeamStop::NodeStopped { reason: StopReason::LimitTurns, .. } => ", or raise --max-steps",
+            TeamStop::NodeStopped { reason: StopReason::LimitTotalTokens, .. } => ", or raise --max-tokens",
+            TeamStop::NodeStopped { reason: StopReason::LimitCost, .. } => ", or raise --max-cost",
+            TeamStop::MaxNodeRuns(_) | TeamStop::TimedOut | TeamStop::NodeTimedOut(_) => {
+                ", or raise the file's `limits`"
+            }
+            _ => "",
+        };
+        Err(Error::new(stop).hint(resume + raise))
+    }
+}
+
+fn unusable(error: TeamError) -> Error {
+    let hint = match error {
+        TeamError::Changed(_) => "undo the change to resume the run, or start a new one in another session",
+        _ => "check the session's folder, or start a new run in another session",
+    };
+    Error::new(error_chain(&error)).hint(hint)
+}

@@ -1,0 +1,106 @@
+//! Teams that a file declares. Their agents come from [`assemble`](crate::assemble), like any other, so they
+//! pass the same gate and act in the same sandbox.
+
+mod file;
+
+use std::io;
+use std::sync::Arc;
+
+use file::Spec;
+pub use file::TeamFile;
+use strands_core::{AgentBuilder, BoxError, Storage, async_trait};
+use strands_multiagent::{AgentTool, Node, NodeCall, NodeContext, NodeOutcome, Team};
+use strands_storage::LocalFileStorage;
+
+use crate::assemble::{Role, prepare};
+use crate::background::Tasks;
+use crate::secrets::Secrets;
+use crate::services::Services;
+use crate::{Error, Result, subagent};
+
+/// The team with working agents. Each is put together once now, so that a bad model or tool stops the run
+/// before it has cost anything.
+pub(crate) fn build(file: &TeamFile, services: &Arc<Services>) -> Result<Team> {
+    file.root.team(&|spec| member(spec, services)).map_err(|error| file::unusable(file.path(), error))
+}
+
+fn member(spec: &Spec, services: &Arc<Services>) -> Result<Arc<dyn Node>> {
+    let role = Role {
+        depth: 1,
+        instructions: spec.instructions.trim().to_owned(),
+        model: spec.model.clone(),
+        ..Role::default()
+    };
+    let mut member = Member { services: services.clone(), role, specialists: Vec::new() };
+    let trial = member.agent(&Tasks::new(None))?;
+    services.check_price(&*trial.model)?;
+    let mut tools: Vec<_> = trial.tools.iter().map(|tool| tool.spec().name.as_str()).collect();
+    // The provider's own search is not among the tools.
+    tools.extend(Some("web_search").filter(|search| !tools.contains(search)));
+    if let Some(wanted) = &spec.tools {
+        let find = |name: &String| match tools.iter().find(|tool| subagent::names_tool(name, tool)) {
+            Some(tool) => Ok((*tool).to_owned()),
+            None => Err(Error::new(format!("there is no tool `{name}`"))
+                .hint(format!("choose from {}", tools.join(", ")))),
+        };
+        member.role.tools = Some(wanted.iter().map(find).collect::<Result<_>>()?);
+    }
+    for specialist in &spec.agents {
+        if tools.contains(&specialist.id.as_str()) {
+            return Err(Error::new(format!("the agent `{}` has the name of a tool", specialist.id)));
+        }
+        let node = specialist.node(&|spec| self::member(spec, services))?;
+        let tool = AgentTool::new(&specialist.id, specialist.description.trim(), node).internal();
+        member.specialists.push(if specialist.preserve_context { tool.preserve_context() } else { tool });
+    }
+    Ok(Arc::new(member))
+}
+
+struct Member {
+    services: Arc<Services>,
+    role: Role,
+    specialists: Vec<AgentTool>,
+}
+
+impl Member {
+    fn agent(&self, tasks: &Arc<Tasks>) -> Result<AgentBuilder> {
+        Ok(self
+            .specialists
+            .iter()
+            .cloned()
+            .fold(prepare(&self.services, &self.role, tasks)?, AgentBuilder::tool))
+    }
+}
+
+#[async_trait]
+impl Node for Member {
+    async fn run(&self, call: NodeCall, cx: &NodeContext) -> Result<NodeOutcome, BoxError> {
+        let tasks = Tasks::new(None);
+        let outcome = self.agent(&tasks)?.run(call, cx).await;
+        tasks.cancel_all().await;
+        outcome
+    }
+}
+
+/// Storage for JSON, in which no secret is written.
+pub(crate) struct MaskedStorage(pub(crate) LocalFileStorage, pub(crate) Arc<Secrets>);
+
+#[async_trait]
+impl Storage for MaskedStorage {
+    async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        self.0.read(key).await
+    }
+
+    async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
+        let masked = self.1.mask_json(&String::from_utf8_lossy(&value)).into_owned();
+        self.0.write(key, masked.into()).await
+    }
+
+    async fn delete(&self, key: &str) -> io::Result<()> {
+        self.0.delete(key).await
+    }
+
+    async fn list(&self, prefix: &str) -> io::Result<Vec<String>> {
+        self.0.list(prefix).await
+    }
+}
