@@ -8,7 +8,8 @@ from . import _native
 
 def main() -> int:
     # Python's handler would only set a flag, which the native command never looks at.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.main(["strands-shell", *sys.argv[1:]])
 
 

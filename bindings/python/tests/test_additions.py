@@ -19,6 +19,14 @@ import strands_shell
 from strands_shell import Bind, Change, CommandResult, Cred, Limits, Shell
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A background job inherits a SIGINT that is ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 def busy(shell, pool):
     """Starts a run that ends only when it is cancelled."""
     started = threading.Event()
