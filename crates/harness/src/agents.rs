@@ -15,7 +15,7 @@ use crate::permissions::PermissionMode;
 use crate::services::Services;
 use crate::{Command, Update};
 
-const TOOL: &str = "message_agent";
+pub(crate) const TOOL: &str = "message_agent";
 const DESCRIPTION: &str =
     "List the other live agents in this chat, or send one a message. Replies come as messages.";
 const MAX_MESSAGE_CHARS: usize = 20_000;

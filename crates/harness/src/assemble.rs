@@ -13,10 +13,10 @@ use strands_tools::{CodeOptions, SearchEngine};
 use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
 use crate::checkpoints::Checkpointing;
-use crate::config::SearchChoice;
+use crate::config::{SearchChoice, Switch};
 use crate::secrets::Masking;
 use crate::services::Services;
-use crate::{Error, Result, agents, context, memory, plugins, prompt, script_hooks, subagent};
+use crate::{Error, Result, agents, context, lean, memory, plugins, prompt, script_hooks, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
@@ -49,6 +49,7 @@ pub(crate) fn assemble(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>
 pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>) -> Result<AgentBuilder> {
     let config = &services.setup.profile.agent_config;
     let model_name = role.model.as_deref().unwrap_or(&services.model_name);
+    let is_lean = services.setup.is_lean(model_name);
     let layers = services.setup.parts.tool_sandbox.iter();
     let mut agent = Agent::builder(services.agent_model(model_name, role.allows("web_search"))?)
         .sandbox(layers.fold(services.sandbox.shared(), |inner, wrap| wrap(inner)))
@@ -63,6 +64,9 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
     script_hooks::install(&mut agent, services, role);
 
     add_builtin_tools(&mut agent, services, model_name)?;
+    if is_lean {
+        lean::shorten_tools(&mut agent);
+    }
     services.mcp.install(&mut agent, role);
     let parts = &services.setup.parts;
     agent.tools.extend_from_slice(&parts.tools);
@@ -75,14 +79,19 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
     crate::self_config::install(&mut agent, services, role);
     memory::install(&mut agent, services, role);
     Checkpointing::install(&mut agent, services, tasks);
-    agent.system_prompt = prompt::system_prompt(&services.setup.profile, role);
+    agent.system_prompt = prompt::system_prompt(&services.setup.profile, role, is_lean);
     agent.system_prompt += &services.mcp.instructions(role);
     plugins::install(&mut agent, services);
     services.skills.install(&mut agent, role);
     context::install(&mut agent, services);
 
+    if is_lean {
+        lean::drop_unasked_tools(&mut agent, &services.setup);
+    }
     // Last, since it wraps the tools that are there.
-    tasks.install(&mut agent, &services.setup, role);
+    if !is_lean || config.background_tasks != Switch::default() {
+        tasks.install(&mut agent, &services.setup, role);
+    }
     Ok(agent)
 }
 

@@ -70,6 +70,9 @@ impl Setup {
     /// The profile's context manager with this run's overrides.
     pub fn context_policy(&self) -> ContextPolicy {
         let (mut policy, flags) = (self.profile.context_manager.0, &self.options.context);
+        if self.main_is_lean() && policy == ContextPolicy::auto() {
+            (policy.summarizing, policy.stash) = (None, StashUse::Off);
+        }
         let offloading = flags.eviction_limit.map(Offloading::above).or(policy.offloading);
         policy.offloading =
             flags.eviction.unwrap_or(offloading.is_some()).then(|| offloading.unwrap_or_default());

@@ -13,9 +13,10 @@ Do the task fully with your tools, then report briefly what you did and what you
 
 const DELEGATED: &str = "Another agent gave you this task and sees only your last message: put every finding that it needs there.";
 
-pub(crate) fn system_prompt(profile: &Profile, role: &Role) -> String {
+pub(crate) fn system_prompt(profile: &Profile, role: &Role, is_lean: bool) -> String {
+    let conduct = if is_lean { crate::lean::CONDUCT } else { CONDUCT };
     let identity = format!("You are {}, an agent working in the user's workspace.", profile.display_name());
-    let own = format!("{} {}\n{CONDUCT}", identity, profile.description.trim()).replace(" \n", "\n");
+    let own = format!("{} {}\n{conduct}", identity, profile.description.trim()).replace(" \n", "\n");
     let base = match &profile.agent_config.system_prompt {
         Some(replacement) => [replacement.as_str(), ""],
         None => [own.as_str(), profile.instructions.as_str()],

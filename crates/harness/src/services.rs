@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use strands_core::Model;
 use strands_http::Client;
-use strands_models::{Capabilities, Effort, ModelSettings, Providers};
+use strands_models::{Capabilities, Effort, ModelSettings};
 
 use crate::agents::Member;
 use crate::checkpoints::Tracker;
@@ -13,6 +13,7 @@ use crate::context::Stash;
 use crate::link::Link;
 use crate::memory::Memory;
 use crate::permissions::{Decider, Gate};
+use crate::router::Router;
 use crate::sandbox::Place;
 use crate::secrets::Secrets;
 use crate::self_config::SelfConfig;
@@ -28,7 +29,7 @@ pub(crate) struct Services {
     pub(crate) member: Arc<Member>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) http: Client,
-    providers: Providers,
+    providers: Router,
     /// The main model's name: the profile's, or the one whose credentials are at hand.
     pub(crate) model_name: String,
     /// `None` if sessions are off.
@@ -70,13 +71,13 @@ impl Services {
         let mcp_plan = mcp::Plan::load(&setup)?;
         let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
         let http = Client::new(setup.host.env.clone());
-        let providers = providers(&setup, &http);
+        let providers = Router::new(&setup, &http).reporting_to(link.clone());
         let model_name = match (&setup.parts.model, &setup.profile.model, previous) {
             (Some(model), ..) => model.id().to_owned(),
             (_, Some(name), _) => name.clone(),
             (_, _, Some(previous)) => previous.model_name.clone(),
             _ => {
-                let name = providers.default_model()?;
+                let name = providers.remote.default_model()?;
                 link.notice(format!("no model is configured; using {name}, whose credentials are at hand"));
                 name
             }
@@ -223,23 +224,19 @@ pub async fn list_models(setup: &Setup, provider: &str) -> Result<Vec<String>> {
 }
 
 /// For use outside a session, with connections of their own.
-pub(crate) fn providers_of(setup: &Setup) -> Providers {
-    providers(setup, &Client::new(setup.host.env.clone()))
+pub(crate) fn providers_of(setup: &Setup) -> Router {
+    Router::new(setup, &Client::new(setup.host.env.clone()))
 }
 
 /// The model that the profile names, or else the one that the credentials at hand choose.
 pub fn model_in_force(setup: &Setup) -> Result<String> {
-    let chosen = || Ok(providers_of(setup).default_model()?);
+    let chosen = || Ok(providers_of(setup).remote.default_model()?);
     setup.profile.model.clone().map_or_else(chosen, Ok)
 }
 
 fn auxiliary_settings(setup: &Setup) -> ModelSettings {
     let idle_timeout = setup.profile.agent_config.stream_idle_timeout();
     ModelSettings { effort: Effort::Off, idle_timeout, ..ModelSettings::default() }
-}
-
-fn providers(setup: &Setup, http: &Client) -> Providers {
-    Providers::new(setup.host.env.clone(), http.clone(), setup.config.models.clone())
 }
 
 /// Running without the code that a profile names could drop a guard that the user relies on.

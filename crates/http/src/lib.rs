@@ -24,6 +24,7 @@ pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()).as_ref())
 }
 
-fn hex(bytes: &[u8]) -> String {
+/// Bytes in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

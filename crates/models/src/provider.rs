@@ -4,9 +4,9 @@ use strands_core::ModelError;
 
 use crate::failure::fatal;
 
-/// What may stand before the `/` of a model's name.
-pub const PROVIDERS: [&str; 7] =
-    ["bedrock", "bedrock-mantle", "anthropic", "openai", "google", "ollama", "litellm"];
+/// What may stand before the `/` of a model's name. `local` has no protocol: `strands-local` serves it.
+pub const PROVIDERS: [&str; 8] =
+    ["bedrock", "bedrock-mantle", "anthropic", "openai", "google", "ollama", "litellm", "local"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Provider {

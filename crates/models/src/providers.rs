@@ -113,8 +113,8 @@ impl Providers {
         found.map(|(_, model)| (*model).to_owned()).ok_or_else(|| {
             fatal("no model is configured, and no provider's credentials were found").with_hint(
                 "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or AWS_BEARER_TOKEN_BEDROCK, or run \
-                 `aws configure`; or name a model: `--model ollama/ID` for a local one, `--model bedrock/ID` \
-                 to use an EC2 instance role",
+                 `aws configure`; or name a model: `--model local` to download a small one, `--model \
+                 ollama/ID`, or `--model bedrock/ID` to use an EC2 instance role",
             )
         })
     }

@@ -3,6 +3,7 @@
 #[warn(missing_docs)]
 mod model;
 mod server;
+pub mod tiny;
 
 pub use model::{ScriptedModel, SeenRequest, Step, events_run};
 pub use server::{Request, Response, Server};

@@ -15,6 +15,7 @@ mod context;
 mod flags;
 mod hooks;
 mod interventions;
+mod local;
 mod mcp;
 mod memory;
 mod permissions;

@@ -22,7 +22,7 @@ use crate::assemble::Role;
 use crate::{Setup, subagent};
 
 /// The object form of `agentConfig.backgroundTasks`. In the lists, a tool's own name beats `*`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct BackgroundConfig {
     /// The tools that the model may choose to run in the background.

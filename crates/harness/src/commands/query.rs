@@ -165,7 +165,7 @@ impl View {
     /// The models of the enabled providers and of the one in use.
     async fn models(&self) -> Response {
         let (setup, current) = (&self.info.setup, &self.info.model);
-        let own = current.split_once('/').map(|(provider, _)| provider).filter(|own| PROVIDERS.contains(own));
+        let own = current.split('/').next().filter(|own| PROVIDERS.contains(own));
         let enabled = setup.config.providers.iter().flat_map(|providers| &providers.enabled);
         let providers: BTreeSet<_> = enabled.map(String::as_str).chain(own).collect();
         let listings: Vec<_> = providers.into_iter().map(|provider| list_models(setup, provider)).collect();

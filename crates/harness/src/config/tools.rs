@@ -25,6 +25,9 @@ pub struct BuiltinTools {
     pub web_search: SearchChoice,
     pub programmatic_tool_caller: Switch<CodeConfig>,
     pub subagent: Switch<SubagentConfig>,
+    /// The tools that the profile names, rather than leaves at their default.
+    #[serde(skip)]
+    pub(crate) named: Vec<String>,
 }
 
 /// A tool that is only on or off.
@@ -131,10 +134,13 @@ impl<'de> Deserialize<'de> for BuiltinTools {
             }
             Some(_) => return Err(de::Error::custom("`*` must be true or false")),
         }
+        let named = edits.keys().cloned().collect();
         let mut track = serde_path_to_error::Track::new();
         let tools =
             Self::deserialize(serde_path_to_error::Deserializer::new(Value::Object(edits), &mut track));
-        tools.map_err(|error| de::Error::custom(serde_path_to_error::Error::new(track.path(), error)))
+        tools
+            .map(|tools| Self { named, ..tools })
+            .map_err(|error| de::Error::custom(serde_path_to_error::Error::new(track.path(), error)))
     }
 }
 

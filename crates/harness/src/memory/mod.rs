@@ -122,7 +122,10 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
     agent.tools.push(Arc::new(search_memory(memory.clone())));
     let (store, warner) = (memory.clone(), memory.clone());
     agent.hooks.push(Arc::new(Recall { store, warn: Box::new(move |_, text| warner.warn_once(text)) }));
-    if role.depth == 0 {
+    // Learning is a model call of its own, which a lean agent's model is too slow for.
+    let has_helper =
+        services.setup.profile.builtin_tools.web_fetch.0.iter().any(|fetch| fetch.model.is_some());
+    if role.depth == 0 && (has_helper || !services.setup.main_is_lean()) {
         let (memory, services) = (memory.clone(), services.clone());
         agent.hooks.push(Arc::new(Learn { memory, services, turn: Mutex::default() }));
     }

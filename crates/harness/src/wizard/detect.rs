@@ -48,7 +48,7 @@ pub fn detectable() -> impl Iterator<Item = &'static str> {
 
 /// Looks for one provider. One that needs credentials is contacted only if it has them.
 pub async fn detect(setup: &Setup, provider: &'static str) -> Finding {
-    let (providers, secrets) = (services::providers_of(setup), Secrets::new(setup));
+    let (providers, secrets) = (services::providers_of(setup).remote, Secrets::new(setup));
     let finding = |source: String, reach, usual_model| Finding {
         provider,
         source: secrets.mask(&source).into_owned(),

@@ -24,5 +24,5 @@ pub fn is_due(setup: &Setup) -> bool {
         && setup.parts.model.is_none()
         && !setup.is_authored()
         && (setup.config.onboarding.version < ONBOARDED
-            || services::providers_of(setup).default_model().is_err())
+            || services::providers_of(setup).remote.default_model().is_err())
 }
