@@ -28,10 +28,9 @@ LIMITS = {
 
 
 class Agent:
-    def __init__(self, binary: Path, root: Path, model: ScriptedModel) -> None:
+    def __init__(self, binary: Path, root: Path, flags: list[str], env: dict[str, str]) -> None:
         self.workspace, self.last_id = root / "workspace", 0
-        command = [str(binary), "--acp-server", "--model", "litellm/bench", "--memory", "off"]
-        env = environment(root / "home", model.url) | {"TMPDIR": str(root)}
+        command, env = [str(binary), "--acp-server", *flags], env | {"TMPDIR": str(root)}
         self.process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.results(self.request("initialize", {"protocolVersion": 1}))
 
@@ -65,6 +64,10 @@ class Agent:
         assert self.process.returncode == 0
 
 
+def scripted_agent(binary: Path, root: Path, model: ScriptedModel) -> Agent:
+    return Agent(binary, root, ["--model", "litellm/bench", "--memory", "off"], environment(root / "home", model.url))
+
+
 def megabytes(pid: int) -> float:
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     own = next(int(line.split()[1]) for line in rollup if line.startswith("Pss:")) * 1024 / 1e6
@@ -75,7 +78,7 @@ def megabytes(pid: int) -> float:
 def launch_and_cancel(binary: Path, root: Path) -> tuple[float, float]:
     model = ScriptedModel(["echo started; sleep 60"], ["Done."])
     launched = time.perf_counter()
-    agent = Agent(binary, root, model)
+    agent = scripted_agent(binary, root, model)
     (session,) = agent.open(1)
     opened = time.perf_counter()
     prompt = agent.prompt(session)
@@ -92,7 +95,7 @@ def launch_and_cancel(binary: Path, root: Path) -> tuple[float, float]:
 def memory(binary: Path, root: Path, count: int, runs_command: bool) -> float:
     """With every session's prompt answered. Each session that runs a command has a sandbox of its own."""
     model = ScriptedModel([], ["Done."])
-    agent = Agent(binary, root, model)
+    agent = scripted_agent(binary, root, model)
     sessions = agent.open(count)
     for batch in [[session] for session in sessions] if runs_command else [sessions]:
         model.commands = ["true"] if runs_command else []

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import shutil
 import socket
@@ -37,20 +38,19 @@ Using this result, answer my question in one plain sentence.<|im_end|>
 PARAMETER stop "<|im_end|>"
 PARAMETER temperature 0
 PARAMETER top_k 1
-PARAMETER num_thread 1
 '''
 # As little as possible for a small model on a CPU to read.
 BARE = ["--memory", "off", "--skills", "off", "--context-manager", "off", "--builtin-plugins", ""]
 
 
 @contextlib.contextmanager
-def serve(size: str, directory: Path) -> Iterator[dict[str, str]]:
+def serve(size: str, directory: Path, quantisation: str = "q8_0", threads: int = 1) -> Iterator[dict[str, str]]:
     """Serves that size of model as `smol`, and gives the variables that lead each protocol to it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, program = f"http://127.0.0.1:{port}", _program()
     env = {"PATH": os.environ["PATH"], "HOME": str(directory), "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
-    env["OLLAMA_MODELS"] = str(CACHE / f"ollama-models-{size}")
+    env["OLLAMA_MODELS"] = str(_store(size, quantisation))
     with (directory / "ollama.log").open("w") as log:
         server = subprocess.Popen([program, "serve"], env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
@@ -60,9 +60,9 @@ def serve(size: str, directory: Path) -> Iterator[dict[str, str]]:
             repository, files = f"HuggingFaceTB/SmolLM2-{size}-Instruct", ["model.safetensors", "*.json"]
             snapshot_download(repository, local_dir=directory / "download", allow_patterns=files)
             (directory / "Modelfile").write_text("FROM ./download")
-            ollama([program, "create", "weights", "--quantize", "q8_0"], check=True)
+            ollama([program, "create", "weights", "--quantize", quantisation], check=True)
             shutil.rmtree(directory / "download")
-        (directory / "Modelfile").write_text(f"FROM weights{MODELFILE}")
+        (directory / "Modelfile").write_text(f"FROM weights{MODELFILE}PARAMETER num_thread {threads}\n")
         ollama([program, "create", "smol"], check=True)
         yield {
             "OLLAMA_HOST": url,
@@ -75,6 +75,18 @@ def serve(size: str, directory: Path) -> Iterator[dict[str, str]]:
     finally:
         server.terminate()
         server.wait()
+
+
+def weights_file(size: str, quantisation: str) -> Path:
+    """The GGUF file that `serve` made."""
+    store = _store(size, quantisation)
+    layers = json.loads((store / "manifests/registry.ollama.ai/library/weights/latest").read_text())["layers"]
+    digest: str = next(layer["digest"] for layer in layers if layer["mediaType"].endswith(".model"))
+    return store / "blobs" / digest.replace(":", "-")
+
+
+def _store(size: str, quantisation: str) -> Path:
+    return CACHE / (f"ollama-models-{size}" + ("" if quantisation == "q8_0" else f"-{quantisation}"))
 
 
 def _program() -> str:

@@ -18,6 +18,8 @@ pub(crate) fn unreadable(path: &Path, cause: io::Error) -> ModelError {
 }
 
 pub(crate) fn corrupt(path: &Path, cause: impl Display) -> ModelError {
+    // A snapshot in the cache holds links, and it is the file behind one that has to go.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     // With RUST_BACKTRACE set, candle appends a backtrace.
     let cause = cause.to_string();
     fatal(format!("`{}` is corrupt: {}", path.display(), cause.lines().next().unwrap_or_default()))

@@ -32,6 +32,10 @@ impl Target {
     /// Splits at the first `/`. A bare id or an ARN is Bedrock's, but `claude-*` is Anthropic's.
     pub(crate) fn parse(model: &str, overrides: &BTreeMap<String, ModelFacts>) -> Result<Self, ModelError> {
         let model = model.trim();
+        if model.split('/').next().is_some_and(|provider| provider.trim().eq_ignore_ascii_case("local")) {
+            return Err(fatal(format!("`{}` runs in the process, not on a server", model.escape_debug()))
+                .with_hint("make it with `strands_local::LocalModel::new`"));
+        }
         let (provider, id) = match model.split_once('/') {
             Some((provider, id)) if !model.starts_with("arn:") => (Provider::parse(provider)?, id.trim()),
             _ if model.starts_with("claude-") => (Provider::Anthropic, model),

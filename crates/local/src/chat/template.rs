@@ -19,8 +19,8 @@ use crate::Example;
 use crate::error::{Result, fatal};
 
 const NAME: &str = "chat";
-/// A template is a stranger's program. Real ones need a thousandth of this.
-const FUEL: u64 = 100_000_000;
+/// A template is a stranger's program. Real ones need a hundredth of this.
+const FUEL: u64 = 10_000_000;
 const NO_MEDIA: &str = "[An image or document, which this model cannot view.]";
 
 const TOOLS_INTRO: &str = "You have access to the following tools:";
