@@ -31,7 +31,8 @@ const BRIEF: [(&str, &str, &[&str]); 4] = [
     ("edit", "Replace old_str with new_str in a file.", &["path", "old_str", "new_str"]),
 ];
 
-/// A search, and a change that starts with a look at the file.
+/// A change that starts with a look at the file, a search, a listing and a question. A small model copies the last
+/// most readily, so that one changes nothing.
 pub(crate) fn examples() -> Vec<Example> {
     let say = |message: fn(Vec<Block>) -> Message, block: Block| Arc::new(message(vec![block]));
     let example = |request: &str, steps: &[(&str, Value, &str)], answer: &str| {
@@ -44,13 +45,24 @@ pub(crate) fn examples() -> Vec<Example> {
         let (request, answer) = (say(Message::user, request.into()), say(Message::assistant, answer.into()));
         [request].into_iter().chain(steps).chain([answer]).collect()
     };
+    let look = ("read", json!({"path": "app.ini"}), "     1\tlimit = 4");
+    let edit = json!({"path": "app.ini", "old_str": "limit = 4", "new_str": "limit = 9"});
     let search = ("shell", json!({"command": "grep -rn parse_date ."}), "./lib/io.c:7:parse_date(s);");
-    let look = ("read", json!({"path": "app.ini"}), "     1\tlimit=4");
-    let change =
-        ("edit", json!({"path": "app.ini", "old_str": "limit=4", "new_str": "limit=9"}), "Edited app.ini");
+    let list = ("shell", json!({"command": "ls lib"}), "io.c\nlog.c\nnet.c");
+    let read = ("read", json!({"path": "lib/log.c"}), "     1\t// Rotates the logs daily.");
     vec![
-        example("Which file mentions parse_date?", &[search], "It is in lib/io.c."),
-        example("Raise the limit in app.ini to 9.", &[look, change], "The limit is now 9."),
+        example(
+            "Raise the limit in app.ini to 9.",
+            &[look, ("edit", edit, "Edited app.ini")],
+            "The limit is now 9.",
+        ),
+        example("Which file mentions parse_date?", &[search], "parse_date is in lib/io.c."),
+        example(
+            "What is in the lib directory?",
+            &[list],
+            "The lib directory has these files: io.c, log.c, net.c.",
+        ),
+        example("What does lib/log.c do?", &[read], "It rotates the logs daily."),
     ]
 }
 

@@ -62,7 +62,9 @@ impl Hook for Environment {
         });
         let history = cx.agent.conversation().messages();
         let instructions = instructions.or_else(|| newest(history, INSTRUCTIONS).map(|_| WITHDRAWN.into()));
-        let current = [(FACTS, Some(self.facts())), (INSTRUCTIONS, instructions)];
+        // The facts distract a small model more than they help: it spells out long paths, and gets them wrong.
+        let facts = (!self.services.setup.is_lean(cx.agent.model().id())).then(|| self.facts());
+        let current = [(FACTS, facts), (INSTRUCTIONS, instructions)];
         let news = current.into_iter().filter_map(|(source, text)| {
             let block = reminder(source, &self.services.secrets.mask(&text?));
             (newest(history, source) != Some(&block)).then_some(block)

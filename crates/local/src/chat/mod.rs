@@ -164,7 +164,7 @@ impl Writer<'_, '_> {
     fn prose(&mut self, prose: &mut Prose<'_>, mut banned: Option<&str>) -> Result<Pause> {
         let vocabulary = &self.chat.vocabulary;
         let mut opened_at = self.tokens.len();
-        while self.tokens.len() < self.end && !is_looping(&self.tokens[self.start..]) {
+        while self.may_go_on() {
             let allowed = |token| {
                 let piece = vocabulary.piece(token).0.trim_ascii_start();
                 banned.is_none_or(|opener| piece.first().is_some_and(|&first| first != opener.as_bytes()[0]))
@@ -204,7 +204,7 @@ impl Writer<'_, '_> {
         let failed = |error| fatal(format!("cannot constrain the model's tool call: {error}"));
         let mut grammar = self.chat.grammars.call(format, tools)?;
         let (mut written, mut is_named) = (Vec::new(), false);
-        while self.tokens.len() < self.end {
+        while self.may_go_on() {
             let mut next = grammar.compute_ff_tokens();
             if next.is_empty() {
                 let logits = self.logits()?;
@@ -227,6 +227,10 @@ impl Writer<'_, '_> {
             }
         }
         Ok(None)
+    }
+
+    fn may_go_on(&self) -> bool {
+        self.tokens.len() < self.end && !is_looping(&self.tokens[self.start..])
     }
 
     fn logits(&mut self) -> Result<Vec<f32>> {
