@@ -62,6 +62,10 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
     }
     let usual_mode = if is_full_screen { PermissionMode::Default } else { PermissionMode::Auto };
     let (mut setup, origin) = setup::gather(&cli.agent, usual_mode)?;
+    if let Some(threads) = setup.local_thread_limit() {
+        // SAFETY: the process has no other thread yet.
+        unsafe { std::env::set_var("RAYON_NUM_THREADS", threads.to_string()) };
+    }
     logging::start(&setup, is_full_screen)?;
     if command.as_ref().is_none_or(commands::Command::runs_agent_code) {
         origin.admit(&cli.agent, &mut setup, !prints && !cli.acp_server)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use strands_core::{Model, ModelError, ModelErrorKind};
 use strands_http::Client;
 use strands_local::hub::Hub;
-use strands_local::{LocalModel, Settings};
+use strands_local::{LocalModel, Machine, Settings};
 use strands_models::{Capabilities, Effort, ModelFacts, ModelSettings, Providers};
 
 use crate::link::Link;
@@ -74,6 +74,16 @@ impl Router {
             Some(_) => Ok(strands_local::list(&self.local.hub)),
             None => self.remote.list(provider).await,
         }
+    }
+}
+
+impl Setup {
+    /// What the process's `RAYON_NUM_THREADS` should be, if the model is local and its default is too many.
+    pub fn local_thread_limit(&self) -> Option<usize> {
+        LocalModel::strip_provider(self.profile.model.as_ref()?)?;
+        let machine = Machine::detect();
+        (self.host.env.get("RAYON_NUM_THREADS").is_none() && machine.is_oversubscribed())
+            .then_some(machine.cores)
     }
 }
 

@@ -26,6 +26,13 @@ impl Machine {
         Self { memory: free.into_iter().chain(limit).min(), cores }
     }
 
+    /// Whether candle would start more threads than there are cores to run them. It counts the hardware's, whatever
+    /// an affinity mask or a quota allows, and its threads spin while they wait for each other. Only
+    /// `RAYON_NUM_THREADS`, in the process's own environment, changes that.
+    pub fn is_oversubscribed(self) -> bool {
+        candle_core::utils::get_num_threads() > self.cores
+    }
+
     /// The memory that is left once `bytes` are taken.
     pub(crate) fn reserve(self, bytes: u64) -> Result<u64> {
         let free = self.memory.unwrap_or(u64::MAX);

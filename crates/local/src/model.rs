@@ -150,6 +150,12 @@ impl LocalModel {
     async fn load(&self) -> Result<Arc<Engine>> {
         let Settings { hub, notify, machine, .. } = self.settings.clone();
         let machine = machine.unwrap_or_else(Machine::detect);
+        if self.settings.machine.is_none() && machine.is_oversubscribed() {
+            let cores = machine.cores;
+            notify(format!(
+                "the model has more threads than cores, which is very slow: set RAYON_NUM_THREADS={cores}"
+            ));
+        }
         let files = match &self.source {
             Some(source) => source.obtain(&hub, machine, &notify).await?,
             None => shortlist::obtain(&hub, machine, &notify).await?,
