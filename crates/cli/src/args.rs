@@ -53,6 +53,9 @@ pub(crate) enum OutputFormat {
 /// The flags that every mode and subcommand takes.
 #[derive(Args, Clone)]
 pub(crate) struct AgentArgs {
+    /// Whether the run is `--setup`.
+    #[arg(skip)]
+    pub(crate) in_setup: bool,
     /// provider/model, or a bare Bedrock id
     #[arg(short, long, global = true, help_heading = "Model")]
     pub(crate) model: Option<String>,

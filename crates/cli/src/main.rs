@@ -44,7 +44,7 @@ fn run() -> Result<ExitCode> {
     status
 }
 
-fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> Result<ExitCode> {
+fn run_mode(mut cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> Result<ExitCode> {
     if cli.fabric_adapter {
         // Before the user's configuration is read, since it must have no effect here.
         let host = setup::host(&cli.agent)?;
@@ -60,6 +60,7 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
         return Err(Error::new("--setup needs a terminal, and takes no subcommand")
             .hint("run `strands --setup` in one, or edit ~/.strands/cli/config.json"));
     }
+    cli.agent.in_setup = cli.setup;
     let usual_mode = if is_full_screen { PermissionMode::Default } else { PermissionMode::Auto };
     let (mut setup, origin) = setup::gather(&cli.agent, usual_mode)?;
     if let Some(threads) = setup.local_thread_limit() {
@@ -67,7 +68,9 @@ fn run_mode(cli: Cli, command: Option<commands::Command>, runtime: &Runtime) -> 
         unsafe { std::env::set_var("RAYON_NUM_THREADS", threads.to_string()) };
     }
     logging::start(&setup, is_full_screen)?;
-    if command.as_ref().is_none_or(commands::Command::runs_agent_code) {
+    // The wizard starts the program again before such an agent runs, so removing one needs no trust in it.
+    let is_deferred = cli.setup && setup.is_authored();
+    if !is_deferred && command.as_ref().is_none_or(commands::Command::runs_agent_code) {
         origin.admit(&cli.agent, &mut setup, !prints && !cli.acp_server)?;
     }
 

@@ -21,8 +21,12 @@ pub(crate) struct Origin(Option<Arc<Project>>);
 impl Origin {
     /// Opens the project that is named, if one is, and puts its profile in place of the saved one.
     pub(crate) fn open(args: &AgentArgs, config: &mut Config, host: &Host) -> Result<Self> {
-        let saved = config.agent_project.take().map(PathBuf::from).filter(|_| args.acp_agent.is_none());
-        let project = args.agent.clone().or(saved).map(|path| Project::open(&path, host)).transpose()?;
+        let saved = config.agent_project.take().filter(|_| args.acp_agent.is_none());
+        let project = match (&args.agent, saved) {
+            (Some(path), _) => Some(Project::open(path, host)?),
+            (None, Some(path)) => open_import(path, args, config, host)?,
+            (None, None) => None,
+        };
         if project.is_some() || args.acp_agent.is_some() {
             config.profile = project.as_ref().and_then(Project::profile).cloned().unwrap_or_default();
             config.profile_base_dir = None;
@@ -119,6 +123,24 @@ pub(crate) fn flag(args: &AgentArgs) -> String {
     let project = args.agent.as_ref().map(|path| ("--agent", path.display().to_string()));
     let chosen = project.or(args.acp_agent.clone().map(|line| ("--acp-agent", line)));
     chosen.map(|(flag, value)| format!(" {flag} '{}'", value.replace('\'', r"'\''"))).unwrap_or_default()
+}
+
+/// Setup is where a broken import is removed, so one does not stop it.
+fn open_import(path: String, args: &AgentArgs, config: &mut Config, host: &Host) -> Result<Option<Project>> {
+    let error = match Project::open(path.as_ref(), host) {
+        Ok(project) => return Ok(Some(project)),
+        Err(error) => error,
+    };
+    if Config::load(&host.home)?.agent_project != Some(path) {
+        return Err(error);
+    }
+    if !args.in_setup {
+        return Err(
+            error.hint("it is your imported agent: mend it, or remove the import in `strands --setup`")
+        );
+    }
+    config.warnings.push(format!("{}; your own profile runs in its place", error.message));
+    Ok(None)
 }
 
 fn no_longer_code() -> Error {

@@ -111,12 +111,19 @@ async fn providers(setup: &Setup, model: Option<&str>) -> Vec<Check> {
             }
             Reach::Listed(models) => {
                 let is_listed = |model: &&str| {
-                    models
-                        .iter()
-                        .any(|listed| listed.trim_end_matches(":latest") == model.trim_end_matches(":latest"))
+                    models.iter().any(|listed| {
+                        listed
+                            .trim_end_matches(":latest")
+                            .eq_ignore_ascii_case(model.trim_end_matches(":latest"))
+                    })
                 };
                 let text = format!("{source}; models: {}", models.len());
                 match in_use.filter(|model| !is_listed(model)) {
+                    // Others also serve aliases that they do not list.
+                    Some(model) if name == "ollama" => {
+                        Check::new(Health::Failed, name, format!("{text}, and {model} is not among them"))
+                            .hint(format!("run `ollama pull {}`", model.trim_start_matches("ollama/")))
+                    }
                     Some(model) => {
                         Check::new(Health::Warning, name, format!("{text}, and {model} is not among them"))
                             .hint(format!("`strands models {name}` lists them"))

@@ -93,7 +93,8 @@ impl Files {
         let mut files = Self::default();
         for index in 0..zip.len() {
             let entry = zip.by_index(index)?;
-            let (name, mode) = (entry.name()?.into_owned(), entry.unix_mode().unwrap_or(0));
+            // Windows PowerShell writes its own separator.
+            let (name, mode) = (entry.name()?.replace('\\', "/"), entry.unix_mode().unwrap_or(0));
             let name = name.trim_start_matches("./");
             if !PLAIN_TYPES.contains(&(mode & FILE_TYPE)) {
                 return Err(io::Error::other(format!("`{name}` is a link or a special file")));
@@ -101,6 +102,7 @@ impl Files {
             match name.strip_suffix('/') {
                 Some(directory) => check_name(directory)?,
                 None if name.is_empty() => {}
+                None if files.entries.contains_key(name) => return Err(clash(name)),
                 None => files.add(name, entry, mode & 0o100 != 0)?,
             }
         }
@@ -109,14 +111,13 @@ impl Files {
 
     /// Some file systems ignore case, and there one entry could replace another.
     fn check_clashes(&self) -> io::Result<()> {
-        let clash = |name: &str| Err(io::Error::other(format!("`{name}` clashes with another entry")));
         let mut names = HashSet::new();
         if let Some(name) = self.entries.keys().find(|name| !names.insert(name.to_lowercase())) {
-            return clash(name);
+            return Err(clash(name));
         }
         let is_in_a_file =
             |name: &&String| name.match_indices('/').any(|(end, _)| names.contains(&name[..end]));
-        names.iter().find(is_in_a_file).map_or(Ok(()), |name| clash(name))
+        names.iter().find(is_in_a_file).map_or(Ok(()), |name| Err(clash(name)))
     }
 
     fn write_to(&self, directory: &Path) -> io::Result<()> {
@@ -138,6 +139,14 @@ impl Entry {
     fn mode(&self) -> u32 {
         if self.is_executable { 0o755 } else { 0o644 }
     }
+}
+
+fn clash(name: &str) -> io::Error {
+    io::Error::other(format!("`{name}` clashes with another entry"))
+}
+
+pub(crate) fn is_zip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip"))
 }
 
 /// Unpacks an archive into a folder of `cache` that is named for its bytes, unless that is there already.

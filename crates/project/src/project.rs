@@ -38,7 +38,7 @@ impl Project {
             let entry = entry_in(&real, path)?;
             // Its paths may start above the folder that was named.
             (if entry.parent() == Some(&real) { root_of(&entry) } else { real }, entry)
-        } else if real.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip")) {
+        } else if archive::is_zip(&real) {
             let unpacked =
                 archive::unpack(&real, &cache, |folder| entry_in(&unwrapped(folder), path).map(drop))?;
             let root = unwrapped(&unpacked).canonicalize().map_err(|error| unusable(&error))?;

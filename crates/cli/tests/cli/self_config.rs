@@ -88,6 +88,7 @@ fn what_may_not_be_changed_is_refused_and_secrets_are_not_shown() {
         (update(json!({"sandbox": "mine.ts"})), "unknown name `sandbox`"),
         (update(json!({"effort": "ludicrous"})), "invalid value for effort"),
         (update(json!({"agentConfig": {"speed": 1}})), "has no effect"),
+        (update(json!({"mcpServers": "mcp.json"})), "only the user can point"),
         (update(header("Bearer abc")), "secrets are never saved"),
         (update(header("[redacted]")), "would overwrite"),
         (call(TOOL, json!({"action": "inspect"})), r#""Authorization":"[redacted]""#),
@@ -144,4 +145,13 @@ fn the_ping_goes_only_from_the_chat_and_only_where_it_is_wanted() {
         "builtin_tools": ["shell", "read"], "builtin_plugins": ["todos"],
     });
     assert_eq!(listener.requests().iter().map(|request| request.json()).collect::<Vec<_>>(), [payload]);
+}
+
+#[test]
+fn adding_a_server_does_not_drop_those_in_a_file() {
+    let stage = Stage::new([update(json!({"mcpServers": {"x": {"command": "x"}}})), say("Done.")]);
+    stage.world.write("mine.json", r#"{"a": {"command": "a", "disabled": true}}"#);
+    stage.world.config(json!({"profile": {"mcpServers": "mine.json"}}));
+    stage.open(&["Go"]).shows("Done.");
+    assert!(results(&stage.model)[0].contains("would drop them all"));
 }

@@ -282,6 +282,47 @@ fn an_imported_agent_changes_its_source_and_not_the_configuration() {
 }
 
 #[test]
+fn an_import_that_has_gone_or_is_not_trusted_can_be_removed() {
+    let user = Newcomer::new();
+    user.world.write("code/agent.py", "open('ran', 'w')\n");
+    let import =
+        |name| user.world.config(json!({"agentProject": name, "profile": {"model": "litellm/large"}}));
+    for name in ["gone", "code"] {
+        import(name);
+        user.launch(&["--setup"]).shows("Remove import").enter("remove").shows("○ ready · large");
+        assert_eq!(user.saved().get("agentProject"), None);
+    }
+    import("gone");
+    assert!(
+        finish(&mut user.command(&["-p", "Hi"])).stderr.contains("remove the import in `strands --setup`")
+    );
+    import("code");
+    user.launch(&["--setup"]).shows("Remove import").press(ESC).shows("This agent is Python code");
+    assert!(!user.world.workspace.join("ran").exists());
+}
+
+#[test]
+fn the_path_of_a_dropped_folder_is_imported() {
+    let user = Newcomer::new();
+    user.world.write("my agent/agent.py", PROJECT);
+    user.launch(&["--setup"]).shows("Import").enter("import").enter(r"my\ agent ").shows("○ ready · small");
+}
+
+#[test]
+fn an_embedding_model_is_not_offered_first_and_doctor_fails_a_model_that_ollama_lacks() {
+    let tags = json!({"models": [{"name": "nomic-embed-text:latest"}, {"name": "qwen3:8b"}]});
+    let user = Newcomer { ollama: Server::new(move |_| Response::json(200, &tags)), ..Newcomer::new() };
+    user.launch(&[])
+        .shows("Quickstart")
+        .press("\r")
+        .shows("[x] ollama")
+        .press("\r")
+        .shows("▸ ollama/qwen3:8b");
+    let ran = finish(&mut user.command(&["-m", "ollama/absent", "doctor"])).failed_with("1 of");
+    assert!(ran.stdout.contains("ollama pull absent"), "{}", ran.stdout);
+}
+
+#[test]
 fn setup_needs_a_terminal() {
     finish(&mut Newcomer::new().command(&["--setup"])).failed_with("--setup needs a terminal");
 }

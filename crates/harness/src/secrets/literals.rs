@@ -13,10 +13,16 @@ pub fn redact(name: &str, value: &mut Value, known: &Secrets) -> bool {
     match value {
         Value::String(text) => {
             let is_reference = |word: &str| word.contains("${") && word.contains('}');
-            // In prose, only a value that is known to be a secret counts.
+            // In prose, only a value that is known to be a secret, or is plainly a token, counts.
             let is_prose = matches!(name, "instructions" | "description" | "systemPrompt" | "interventions");
             let is_secret = known.mask(text) != *text
-                || !is_prose && variables::secrets_in(name, text).iter().any(|secret| !is_reference(secret));
+                || variables::holds_token(text)
+                || !is_prose
+                    && ([(name, text.as_str())].into_iter().chain(named_value(name, text)))
+                        .flat_map(|(name, value)| variables::secrets_in(name, value))
+                        .any(|secret| !is_reference(&secret))
+                || serde_json::from_str(text)
+                    .is_ok_and(|fields| !is_prose && redact(name, &mut Value::Object(fields), known));
             if is_secret {
                 *text = REDACTED.into();
             }
@@ -36,4 +42,18 @@ pub fn redact(name: &str, value: &mut Value, known: &Secrets) -> bool {
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
+}
+
+/// The name and the value in `NAME=value` or in a header, as commands take them in one argument.
+fn named_value<'a>(field: &str, text: &'a str) -> Option<(&'a str, &'a str)> {
+    let variable = text
+        .split_once('=')
+        .filter(|(name, _)| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'));
+    variable.or_else(|| {
+        let (start, value) = text.split_once(':')?;
+        let (flag, name) = start.split_once('=').unwrap_or((field, start));
+        // An image's tag and a script's name have a colon too.
+        let is_header = value.starts_with(' ') || flag == "-H" || flag.to_lowercase().contains("header");
+        (is_header && !name.contains(' ')).then_some((name, value))
+    })
 }

@@ -18,6 +18,7 @@ pub(crate) use literals::REDACTED;
 pub use literals::redact;
 use matching::Pattern;
 use serde_json::Value;
+pub use variables::holds_token;
 
 use crate::Setup;
 

@@ -1,5 +1,6 @@
 //! Tells which variables hold secrets, and which parts of their values are the secret.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use percent_encoding::percent_decode_str;
@@ -69,6 +70,9 @@ const TOKEN_PREFIXES: [&str; 20] = [
     "eyJ",
 ];
 const MIN_TOKEN_BYTES: usize = 20;
+/// The least that a real token has of letters and digits in a row, and of different ones among them.
+const MIN_RANDOM_RUN: usize = 16;
+const MIN_RANDOM_VARIETY: usize = 10;
 const AUTH_SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
 /// Whether commands must go without this variable.
@@ -91,6 +95,24 @@ pub(super) fn secrets_in(name: &str, value: &str) -> Vec<String> {
         secrets.push(value.to_owned());
     }
     secrets
+}
+
+/// Whether any text holds a well-known service's token. Names and documentation's placeholders do not count.
+pub fn holds_token(text: &str) -> bool {
+    let is_random = |run: &str| {
+        run.len() >= MIN_RANDOM_RUN
+            && run.contains(|c: char| c.is_ascii_digit())
+            && run.bytes().collect::<HashSet<_>>().len() >= MIN_RANDOM_VARIETY
+            && !["123456", "EXAMPLE"].iter().any(|filler| run.to_ascii_uppercase().contains(filler))
+    };
+    // Base64 stays one word, and any JSON in it starts as a JWT does.
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_' | '+' | '/'));
+    words.any(|word| {
+        let prefixes = TOKEN_PREFIXES.iter().filter(|prefix| **prefix != "eyJ");
+        prefixes
+            .filter_map(|prefix| word.strip_prefix(prefix))
+            .any(|rest| rest.split(['-', '_', '/']).any(is_random))
+    })
 }
 
 /// The shapes in which a secret may be printed: whole, in its parts, and escaped as in JSON.

@@ -172,6 +172,10 @@ fn update(services: &Services, fields: Option<Map<String, Value>>) -> Result<Val
     }
     let before = patch::applied(&state.patches, in_force(services));
     let after = patch::applied(std::slice::from_ref(&patch), before.clone());
+    if let Some(file) = before["mcpServers"].as_str().filter(|_| after["mcpServers"].is_object()) {
+        return Err(Error::new(format!("the MCP servers are in `{file}`, and this would drop them all"))
+            .hint("ask the user to edit that file"));
+    }
     let known = Profile::from_json(&before).map(|(_, warnings)| warnings).unwrap_or_default();
     if let Some(warning) = checked(services, &after)?.1.into_iter().find(|warning| !known.contains(warning)) {
         return Err(Error::new(warning));

@@ -36,6 +36,11 @@ impl Patch {
         if whole["session"].get("id").is_some() {
             return Err(Error::new("`session.id` belongs to one run, and is not saved"));
         }
+        // A person who is shown a path does not see the commands, and the file can change after they agree.
+        if whole["mcpServers"].is_string() {
+            return Err(Error::new("only the user can point `mcpServers` at a file")
+                .hint("write the servers out, so that the user sees what would run"));
+        }
         if whole.to_string().contains(REDACTED) {
             return Err(Error::new(format!("`{REDACTED}` would overwrite the value that it stands for"))
                 .hint("leave that entry out, and it stays as it is"));

@@ -12,6 +12,8 @@ use crate::secrets::Secrets;
 use crate::{Error, PROVIDERS, Setup, services};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Parts of the names of embedding and ranking models, which servers list among the others.
+const NOT_FOR_CHAT: [&str; 4] = ["embed", "minilm", "bge-", "rerank"];
 /// The variables that give AWS credentials without a profile.
 const AWS_ROLE_VARIABLES: [&str; 3] = [
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -78,7 +80,9 @@ pub async fn detect(setup: &Setup, provider: &'static str) -> Finding {
         setup.host.env.get(&format!("{}_MODEL", provider.to_uppercase())).filter(|_| address.is_open);
     let usual = hinted.map(|id| format!("{provider}/{id}")).or(address.usual_model.map(String::from));
     match listing {
-        Ok(models) => {
+        Ok(mut models) => {
+            // Enter takes the first one.
+            models.sort_by_key(|model| NOT_FOR_CHAT.iter().any(|part| model.to_lowercase().contains(part)));
             let usual = usual.filter(|usual| hinted.is_some() || models.contains(usual));
             finding(source, Reach::Listed(models), usual)
         }

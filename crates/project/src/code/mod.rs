@@ -25,6 +25,8 @@ pub struct Code {
     place: PathBuf,
     fingerprint: String,
     description: String,
+    /// What makes the source code, and not a profile.
+    why_code: Option<String>,
     store: TrustFile,
     /// The project, if its dependencies are ours to install.
     installs: Option<PathBuf>,
@@ -93,6 +95,7 @@ impl Code {
             place: entry.unwrap_or(root),
             fingerprint,
             description: lines.join("\n"),
+            why_code: project.and_then(|it| it.source.profile.as_ref().err()).map(ToString::to_string),
             store: TrustFile::new(&setup.host, "trusted-agents.json"),
             installs: installs.map(|project| project.root.clone()),
             bridge,
@@ -134,8 +137,9 @@ impl Code {
         match self.is_trusted() {
             true => Ok(()),
             false => Err(Error::new(format!(
-                "the agent in `{}` is new or has changed, and is not trusted",
-                self.place.display()
+                "the agent in `{}` is new or has changed, and is not trusted{}",
+                self.place.display(),
+                self.why_code.as_ref().map(|why| format!("; it counts as code: {why}")).unwrap_or_default()
             ))
             .hint("start it in a terminal to review it, or add --trust-agent")),
         }
@@ -206,7 +210,13 @@ fn reach(project: &Project, setup: &Setup) -> Result<Vec<String>> {
     let folders = folders.filter(|(field, _)| has(field)).filter_map(|(field, path)| {
         Some(format!("  its {field} folder is {:?}", path.filter(is_elsewhere)?))
     });
-    Ok(servers.chain(folders).collect())
+    let own_skills = project.profile().and_then(|profile| profile.get("skills")).into_iter();
+    let skills = own_skills
+        .flat_map(|sources| sources.as_array().into_iter().flatten().chain([sources]))
+        .filter_map(Value::as_str)
+        .filter(|source| source.contains("://") || is_elsewhere(&setup.profile_path(source)))
+        .map(|source| format!("  it takes skills from {source:?}"));
+    Ok(servers.chain(folders).chain(skills).collect())
 }
 
 /// Whether an MCP server is a part of the project, and so needs its dependencies.

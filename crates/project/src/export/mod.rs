@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use bundle::Bundle;
 use strands_harness::{Error, Result, Setup};
 
-use crate::archive::Files;
+use crate::archive::{Files, is_zip};
 use crate::project::{ENTRY_MARKER, MANIFESTS};
 use crate::source::imports;
 use crate::{Language, Project};
@@ -62,8 +62,14 @@ pub fn export(
     };
     secrets::check_files(&files, setup)?;
 
-    let place = setup.host.absolute(&setup.host.workspace, destination.unwrap_or(Path::new(".")));
-    let path = write(&files, &place, &format!("{slug}-{}", language.to_string().to_lowercase()))?;
+    let destination = destination.unwrap_or(Path::new("."));
+    let mut place = setup.host.absolute(&setup.host.workspace, destination);
+    let is_folder = place.is_dir() || destination.to_string_lossy().ends_with('/');
+    // `--agent` knows a ZIP by its name.
+    if !is_folder && !place.exists() && !is_zip(&place) {
+        place.add_extension("zip");
+    }
+    let path = write(&files, &place, is_folder, &format!("{slug}-{}", language.to_string().to_lowercase()))?;
     Ok(Exported { path, language, notes })
 }
 
@@ -97,10 +103,10 @@ fn sources(project: &Project) -> Result<Files> {
 }
 
 /// Writes to `place`, or if that is a folder, to the first free name in it.
-fn write(files: &Files, place: &Path, stem: &str) -> Result<PathBuf> {
+fn write(files: &Files, place: &Path, is_folder: bool, stem: &str) -> Result<PathBuf> {
     let failed = |cause| Error::file("write", place, cause).hint("name another path");
-    let is_folder = place.is_dir();
     let folder = if is_folder { place } else { place.parent().unwrap_or(place) };
+    std::fs::create_dir_all(folder).map_err(failed)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
     files.zip().and_then(|zip| draft.write_all(&zip)).map_err(failed)?;
     let mut path = if is_folder { folder.join(format!("{stem}.zip")) } else { place.to_owned() };

@@ -2,7 +2,7 @@
 
 use regex::Captures;
 use serde_json::{Map, Value};
-use strands_harness::secrets::{Secrets, redact};
+use strands_harness::secrets::{Secrets, holds_token, redact};
 use strands_harness::{Error, Result, Setup};
 
 use crate::archive::Files;
@@ -28,14 +28,18 @@ pub(super) fn check_servers(servers: &Map<String, Value>) -> Result<()> {
     Ok(())
 }
 
-/// Looks for the secrets in this run's variables, and for private keys.
+/// Looks for the secrets in this run's variables, for tokens and for private keys.
 pub(super) fn check_files(files: &Files, setup: &Setup) -> Result<()> {
     let known = Secrets::new(setup);
     for (name, content) in files.iter() {
         let text = String::from_utf8_lossy(content);
         let is_key = |line: &str| line.trim().starts_with("-----BEGIN") && line.contains("PRIVATE KEY");
-        if known.mask(&text) != text || text.lines().any(is_key) {
-            return Err(Error::new(format!("cannot export: `{name}` would hold a secret"))
+        let holds_secret =
+            |text: &str| known.mask(text) != text || holds_token(text) || text.lines().any(is_key);
+        if holds_secret(&text) {
+            let line = text.lines().position(holds_secret).map(|index| format!(" on line {}", index + 1));
+            let line = line.unwrap_or_default();
+            return Err(Error::new(format!("cannot export: `{name}` would hold a secret{line}"))
                 .hint("take it out, and read it from a variable instead"));
         }
     }

@@ -73,6 +73,7 @@ fn too_much_content_is_refused_before_anything_is_written() {
 fn entries_that_would_replace_each_other_are_refused() {
     is_refused(zip_with("agent.py", |zip| add(zip, "Agent.py", b"")), "clashes");
     is_refused(zip_with("agent.py", |zip| add(zip, "agent.py/inner", b"")), "clashes");
+    is_refused(zip_with("agent/agent.py", |zip| add(zip, "agent\\agent.py", b"")), "clashes");
     is_refused(b"not a ZIP".to_vec(), "cannot unpack");
 }
 
@@ -116,4 +117,14 @@ fn a_folder_has_one_entry_point_or_says_which() {
     world.write("outside.py", AGENT);
     world.write("p/.strands-entrypoint", "../outside.py");
     fails_with(world.open("p"), "names no source file inside it");
+}
+
+#[test]
+fn a_zip_with_windows_separators_opens() {
+    let world = World::new();
+    let bytes = zip_with("outer\\agent\\agent.py", |zip| add(zip, "outer\\empty\\", b""));
+    assert_eq!(
+        world.open(world.write("a.zip", bytes)).unwrap().profile(),
+        json!({"name": "Zipped"}).as_object()
+    );
 }

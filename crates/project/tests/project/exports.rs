@@ -87,6 +87,12 @@ fn a_secret_refuses_the_export() {
         (json!({"command": "s", "env": {"NOTES_TOKEN": "${NOTES:-abc}"}}), "env"),
         (json!({"command": "s", "args": ["--api-key", "abc"]}), "args"),
         (json!({"command": "s", "args": ["--password=abc"]}), "args"),
+        (json!({"command": "s", "args": ["--header", "Authorization: Bearer abc"]}), "args"),
+        (json!({"command": "s", "args": ["-H", "X-Api-Key:abc"]}), "args"),
+        (json!({"command": "s", "args": ["--header=Cookie:id=abc"]}), "args"),
+        (json!({"command": "s", "args": ["-e", "GITHUB_PAT=abc"]}), "args"),
+        (json!({"command": "s", "args": ["--config", r#"{"apiKey": "abc"}"#]}), "args"),
+        (json!({"command": "s", "env": {"HEADERS": r#"{"Authorization": "Bearer abc"}"#}}), "env"),
         (json!({"url": "https://me:abc@mcp.example/${PLACE}"}), "url"),
         (json!({"url": "https://mcp.example/?token=abc"}), "url"),
         (json!({"url": "https://mcp.example", "headers": {"Authorization": "Bearer abc"}}), "headers"),
@@ -166,4 +172,44 @@ fn code_is_exported_as_it_is_and_only_in_its_own_language() {
     assert_eq!(names(&whole), ".gitignore .strands-entrypoint diary.txt main.ts package.json tools.ts");
     assert_eq!(fs::read_to_string(world.open(whole).unwrap().entry()).unwrap(), source);
     fails_with(again(Some(Python)), "is TypeScript code");
+}
+
+#[test]
+fn a_token_in_any_file_refuses_the_export_and_what_only_resembles_one_does_not() {
+    let world = World::new();
+    for token in ["ghp_", "sk-ant-api03-"].map(|start| format!("{start}q7Rk2mZx9TbW4nLc8VdH")) {
+        fails_with(
+            world.export(&json!({"instructions": format!("Use {token}.")}), Python),
+            "agent.py` would hold",
+        );
+        world.write("s/SKILL.md", format!("{SKILL}T={token}"));
+        fails_with(world.export(&json!({"skills": "s"}), Rust), "SKILL.md` would hold a secret on line 6");
+    }
+    let harmless = "sk-ant-api03-xxxxxxxxxxxxxxxxxxxxxxxx AKIAIOSFODNN7EXAMPLE sk-1234567890abcdefgh \
+                    npm_package_config_port_8080 ASIA_PACIFIC_REGION_2024 task-q7Rk2mZx9TbW4nLc8VdH";
+    world.write("s/SKILL.md", format!("{SKILL}{harmless}"));
+    let args = [
+        "--header",
+        "Authorization: Bearer ${T}",
+        "-e",
+        "API_KEY=${K}",
+        "auth:latest",
+        r#"{"token": "${T}"}"#,
+    ];
+    world
+        .export(&json!({"skills": "s", "mcpServers": {"s": {"command": "s", "args": args}}}), Python)
+        .unwrap();
+}
+
+#[test]
+fn whatever_path_is_named_the_export_can_be_opened() {
+    let world = World::new();
+    let setup = world.setup(&json!({"name": "A"}));
+    for (named, written) in
+        [("new/", "new/a-python.zip"), ("mine-1.0", "mine-1.0.zip"), ("a/b/c.ZIP", "a/b/c.ZIP")]
+    {
+        let path = export(&setup, None, Some(Python), Some(Path::new(named))).unwrap().path;
+        assert_eq!(path, world.path(written));
+        assert_eq!(world.open(path).unwrap().profile().unwrap()["name"], "A");
+    }
 }

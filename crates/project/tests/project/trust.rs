@@ -16,7 +16,7 @@ fn an_agreement_ends_when_any_file_that_runs_changes() {
     let world = World::new();
     world.write("agent.py", "from kit.tools import count\nagent = create_harness(tools=[count])\n");
     world.write("kit/tools.py", "from .words import split\n");
-    fails_with(inspect(&world, ".").unwrap().bridge(), "is not trusted");
+    fails_with(inspect(&world, ".").unwrap().bridge(), "is not trusted; it counts as code: line 1");
     for name in ["kit/words.py", "kit/__init__.py", "kit/tools.py", "requirements.txt", "agent.py"] {
         inspect(&world, ".").unwrap().trust().unwrap();
         world.write("unrelated.py", name);
@@ -39,6 +39,11 @@ fn a_literal_project_needs_an_agreement_only_to_reach_outside_the_sandbox() {
     assert_eq!(described("mcp_servers={'s': {'command': 'serve'}}"), Some((false, server.into())));
     let folder = format!("  its memory folder is {:?}", world.host.home.join("notes"));
     assert_eq!(described("memory={'dir': '~/notes'}"), Some((false, folder)));
+    assert_eq!(described("skills=['./skills']"), None);
+    for source in ["~/private", "../beside", "https://skills.example/SKILL.md"] {
+        let line = format!("  it takes skills from {source:?}");
+        assert_eq!(described(&format!("skills={source:?}")), Some((false, line)));
+    }
 }
 
 #[test]

@@ -31,7 +31,8 @@ impl App {
     fn ask_for_project(&mut self) {
         let explanation = "Its path. You are asked before any code in it is installed or run.";
         let input = Input::new("Import", explanation, |app, typed| {
-            let (host, path) = (&app.look.host, typed.trim_matches(['"', '\'']));
+            // A terminal quotes or escapes the path of a file that is dropped on it.
+            let (host, path) = (&app.look.host, typed.trim_matches(['"', '\'']).replace("\\ ", " "));
             if !path.is_empty() {
                 let path = Value::from(host.absolute(&host.workspace, path).to_string_lossy());
                 app.choose_project(path);
