@@ -74,9 +74,11 @@ def _response_events(reply: str | tuple[str, Json], number: int) -> str:
     events: list[Json] = [{"type": "response.output_text.delta", "delta": reply}]
     if not isinstance(reply, str):
         item = {"type": "function_call", "id": "fc_1", "call_id": f"call_{number}", "name": reply[0]}
+        arguments = json.dumps(reply[1])
         events = [
             {"type": "response.output_item.added", "item": item},
-            {"type": "response.function_call_arguments.done", "item_id": "fc_1", "arguments": json.dumps(reply[1])},
+            {"type": "response.function_call_arguments.delta", "item_id": "fc_1", "delta": arguments},
+            {"type": "response.function_call_arguments.done", "item_id": "fc_1", "arguments": arguments},
         ]
     usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
     events.append({"type": "response.completed", "response": {"usage": usage}})
