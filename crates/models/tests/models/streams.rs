@@ -315,3 +315,15 @@ async fn responses_gets_reasoning_back_with_the_items_it_led_to() {
         echo(Wire::Responses, &[json!({"type": "response.completed", "response": {"output": items}})]).await;
     assert_eq!(body["input"].as_array().unwrap()[1..4], items);
 }
+
+#[tokio::test]
+async fn responses_takes_arguments_that_come_only_when_they_are_done() {
+    let item = json!({"type": "function_call", "call_id": "1", "name": "a"});
+    let events = [
+        json!({"type": "response.output_item.added", "item": item}),
+        json!({"type": "response.function_call_arguments.done", "arguments": "{\"x\":1}"}),
+        json!({"type": "response.completed", "response": {}}),
+    ];
+    let reply = decode("openai/m", Response::sse(events)).await.unwrap();
+    assert_eq!(calls(&reply), json!([["a", {"x": 1}]]));
+}

@@ -26,6 +26,7 @@ struct Event<'a> {
     output_index: Option<u64>,
     summary_index: Option<u64>,
     delta: Option<&'a RawValue>,
+    arguments: Option<&'a RawValue>,
     item: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
 }
@@ -100,6 +101,7 @@ impl Decoder for Events {
                 draft.add_reasoning(index, "\n\n")
             }
             "function_call_arguments.delta" => draft.add_arguments(index, &delta()?),
+            "function_call_arguments.done" => settle_arguments(index, event.arguments, draft)?,
             "output_item.added" => {
                 let item: Item<'_> = parse(json_of(event.item))?;
                 draft.slot(index);
@@ -140,10 +142,7 @@ impl Events {
             "function_call" => {
                 self.has_unfinished_call |= &*item.status == "incomplete";
                 draft.name_call(index, &item.call_id, &item.name);
-                let arguments: Text<'_> = parse(json_of(item.arguments))?;
-                if let Some(call) = draft.slot(index).call.as_mut().filter(|_| !arguments.is_empty()) {
-                    call.arguments = arguments.to_owned();
-                }
+                settle_arguments(index, item.arguments, draft)?;
             }
             "reasoning" => {
                 if draft.slot(index).reasoning.is_none() {
@@ -204,6 +203,15 @@ impl Events {
         draft.is_closed = true;
         Ok(())
     }
+}
+
+/// Whole arguments replace whatever their deltas added up to.
+fn settle_arguments(index: u64, whole: Option<&RawValue>, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    let arguments: Text<'_> = parse(json_of(whole))?;
+    if let Some(call) = draft.slot(index).call.as_mut().filter(|_| !arguments.is_empty()) {
+        call.arguments = arguments.to_owned();
+    }
+    Ok(())
 }
 
 fn texts(parts: Option<&RawValue>) -> Result<Vec<String>, ModelError> {
