@@ -124,6 +124,13 @@ impl View {
                     Some((page, _)) => format!("{page}]"),
                     None => text,
                 };
+                // The tool also numbers the nothing that follows a final line feed.
+                let is_empty_line =
+                    |line: &str| line.split_once('\t').is_some_and(|(_, rest)| rest.is_empty());
+                let text = match text.rsplit_once('\n').filter(|(_, last)| is_empty_line(last)) {
+                    Some((lines, _)) => lines.to_owned(),
+                    None => text,
+                };
                 Response::panel(text, Panel::File(excerpt.path))
             }
             (Skills, "") => {

@@ -100,6 +100,7 @@ async fn commands_answer_without_the_model() {
         ("/f", ".gitignore\nsrc/\n  a b.txt"),
         ("/r src/a b.txt", "     1\tone\n     2\ttwo\n     3\tthree"),
         ("/read \"src/a b.txt:2\"", "     2\ttwo\n[Showing lines 2-2 of 3.]"),
+        ("/r .gitignore", "     1\ttarget"),
         ("/read", "error: /read needs an argument"),
         ("/tasks", "There is no background task.\nWait for completion: on"),
         ("/tasks cancel x", "error: there is no task `x`"),
