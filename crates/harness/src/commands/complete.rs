@@ -44,6 +44,7 @@ pub fn complete(line: &str, info: &SessionInfo, known: impl Fn(Builtin) -> Vec<S
         (Permissions, ["mode"]) => words(&PermissionMode::ALL.map(PermissionMode::name)),
         (Permissions, ["allow"]) => info.tools.iter().map(|tool| tool.name.clone()).collect(),
         (ApiKey, []) => words(&API_KEYS.map(|(service, _)| service)),
+        (Export, []) => words(&["typescript", "python", "rust"]),
         (Settings, []) => settings().into_iter().map(|(name, _)| name).collect(),
         (Settings, [name]) if settings().get(*name).is_some_and(|value| value.is_boolean()) => {
             words(&["on", "off"])

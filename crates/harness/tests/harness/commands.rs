@@ -180,6 +180,7 @@ async fn built_ins_beat_skills_and_paths_stay_prompts() {
     check("/cache o", &["/cache on", "/cache off"]);
     check("/model sm", &["/model a/small"]);
     check("/permissions mode P", &["/permissions mode plan", "/permissions mode bypassPermissions"]);
+    check("/export py", &["/export python"]);
     check("plain words", &[]);
 }
 
