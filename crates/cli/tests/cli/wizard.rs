@@ -323,6 +323,22 @@ fn an_embedding_model_is_not_offered_first_and_doctor_fails_a_model_that_ollama_
 }
 
 #[test]
+fn with_nothing_found_the_embedded_model_is_chosen() {
+    let user = Newcomer::with(Server::new(|_| Response::json(404, &json!({}))));
+    let mut command = user.command(&[]);
+    command.env("HF_ENDPOINT", user.proxy.url()).env("HF_HUB_OFFLINE", "1");
+    let mut chat = Terminal::sized(command, None, (80, 24));
+    chat.shows("Quickstart")
+        .press("\r")
+        .shows("No provider was found")
+        .press("\r")
+        .shows("▸ local")
+        .press("\r");
+    chat.shows("fewer tools").press("\r").shows(READY);
+    assert_eq!(user.saved()["profile"], json!({"model": "local"}));
+}
+
+#[test]
 fn setup_needs_a_terminal() {
     finish(&mut Newcomer::new().command(&["--setup"])).failed_with("--setup needs a terminal");
 }

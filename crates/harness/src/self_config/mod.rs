@@ -141,7 +141,12 @@ fn inspect(services: &Services) -> Value {
 }
 
 async fn models(services: &Services, provider: Option<String>, query: &str) -> Result<Value> {
-    let own = services.model_name.split_once('/').map_or("bedrock", |(provider, _)| provider);
+    let own = services
+        .model_name
+        .split('/')
+        .next()
+        .filter(|own| crate::PROVIDERS.contains(own))
+        .unwrap_or("bedrock");
     let name = provider.as_deref().unwrap_or(own).trim().to_lowercase();
     let provider = detectable().find(|known| *known == name).ok_or_else(|| {
         Error::new(format!("there is no list of models for `{name}`"))

@@ -4,7 +4,7 @@ use serde_json::Value;
 use strands_core::text::clip;
 use strands_harness::config::{Plugin, SearchChoice};
 use strands_harness::permissions::PermissionMode;
-use strands_harness::wizard::{Capability, Draft, EXA_WARNING};
+use strands_harness::wizard::{Capability, Draft, EMBEDDED_MODEL, EXA_WARNING};
 
 use super::ticked;
 use crate::app::App;
@@ -35,11 +35,18 @@ pub(super) fn agent(app: &App, draft: &Draft) -> Vec<Item> {
 
 pub(super) fn capabilities(app: &App, draft: &Draft) -> Vec<Item> {
     let all = |label, on| Item::new(label, "").does(move |app| _ = app.edit(|draft| draft.switch_all(on)));
+    let is_small = draft.profile().model.as_deref() == Some(EMBEDDED_MODEL);
     let uses_exa = draft.profile().builtin_tools.web_search == SearchChoice::Exa;
     [all("Select all", true), all("Deselect all", false)]
         .into_iter()
         .chain(Capability::basic().map(|capability| switch(draft, capability)))
         .chain(uses_exa.then(|| Item::remark(EXA_WARNING, app.look.theme.warning)))
+        .chain(is_small.then(|| {
+            Item::remark(
+                "A model this small is given fewer tools and a shorter prompt.",
+                app.look.theme.muted,
+            )
+        }))
         .collect()
 }
 
