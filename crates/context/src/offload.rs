@@ -3,9 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use serde_json::Value;
 use strands_core::text::{BYTES_PER_TOKEN, estimate_tokens};
-use strands_core::{ResultBlock, ToolResult};
+use strands_core::{CommandResult, ResultBlock, ToolResult};
 
 use crate::stash::{Stash, json_text, lines};
 use crate::{Mask, Reminder};
@@ -36,8 +35,8 @@ impl Offloader {
     ) -> io::Result<ToolResult> {
         let (bytes, id) = (tokens as usize * BYTES_PER_TOKEN, &result.id);
         let content = match result.content.as_slice() {
-            [ResultBlock::Json(json)] if let Some(streams) = command_streams(json) => {
-                let mut json = json.clone();
+            [ResultBlock::Json(json)] if let Some(command) = CommandResult::of(json) => {
+                let (mut json, streams) = (json.clone(), [command.output, command.error]);
                 for (index, key) in ["output", "error"].into_iter().enumerate() {
                     let (text, other) = (streams[index], streams[1 - index]);
                     let share = bytes - other.len().min(bytes / 2);
@@ -129,11 +128,4 @@ pub(crate) fn block_text(block: &ResultBlock) -> Option<String> {
 
 fn is_media(block: &ResultBlock) -> bool {
     matches!(block, ResultBlock::Image(_) | ResultBlock::Document(_))
-}
-
-/// The two outputs of a command, provided that the result holds little else.
-fn command_streams(json: &Value) -> Option<[&str; 2]> {
-    let is_known = |key: &String| ["output", "error", "exit_code", "note"].contains(&key.as_str());
-    let streams = [json["output"].as_str()?, json["error"].as_str()?];
-    (json["exit_code"].is_i64() && json.as_object()?.keys().all(is_known)).then_some(streams)
 }

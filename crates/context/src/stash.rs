@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use strands_core::{ResultBlock, Storage, async_trait, lock};
+use strands_core::{CommandResult, ResultBlock, Storage, async_trait, lock};
 
 /// An entry without a version was saved by Strands, and has this layout.
 const VERSION: u64 = 1;
@@ -108,13 +108,19 @@ fn decode(mut entry: Value) -> io::Result<ResultBlock> {
 
 /// JSON as text that can be searched by line.
 pub(crate) fn json_text(json: &Value) -> String {
-    match (json["output"].as_str(), json["error"].as_str(), json["exit_code"].as_i64()) {
-        (Some(output), Some(""), Some(code)) => format!("{}\n[exit code {code}]", output.trim_end()),
-        (Some(output), Some(error), Some(code)) => {
-            format!("{}\n[stderr]\n{}\n[exit code {code}]", output.trim_end(), error.trim_end())
-        }
-        _ => json.as_str().map_or_else(|| format!("{json:#}"), str::to_owned),
-    }
+    let Some(CommandResult { output, error, exit_code, note }) = CommandResult::of(json) else {
+        return json.as_str().map_or_else(|| format!("{json:#}"), str::to_owned);
+    };
+    let section = |heading: &str, text: &str| match text.trim_end() {
+        "" => String::new(),
+        text => format!("\n{heading}{text}"),
+    };
+    format!(
+        "{}{}\n[exit code {exit_code}]{}",
+        output.trim_end(),
+        section("[stderr]\n", error),
+        section("", note)
+    )
 }
 
 /// The lines of an entry, each with its line feed. Previews and retrieval number them alike.

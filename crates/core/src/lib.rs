@@ -40,8 +40,8 @@ pub use hook::Hook;
 pub use interrupt::{Interrupt, Unanswered, is_yes};
 pub use intervention::{Approval, ApprovalRequest, Approver, Decision, Intervention, Interventions, OnError};
 pub use message::{
-    Block, Document, Image, ImageFormat, MediaSource, Message, Metadata, Reasoning, ResultBlock, Role,
-    ToolResult, ToolStatus, ToolUse,
+    Block, CommandResult, Document, Image, ImageFormat, MediaSource, Message, Metadata, Reasoning,
+    ResultBlock, Role, ToolResult, ToolStatus, ToolUse,
 };
 pub use middleware::{Middleware, ModelCall, NextModel, NextTool, ToolCall};
 pub use model::{

@@ -141,6 +141,22 @@ pub enum ResultBlock {
     Document(Document),
 }
 
+/// The JSON in which a tool reports a command that it ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommandResult<'a> {
+    /// Standard output.
+    pub output: &'a str,
+    /// Standard error.
+    #[serde(default)]
+    pub error: &'a str,
+    /// The exit status.
+    pub exit_code: i64,
+    /// What the tool has to add, such as that the command timed out.
+    #[serde(default)]
+    pub note: &'a str,
+}
+
 /// A picture for the model to see.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
@@ -303,10 +319,10 @@ impl ToolResult {
     /// The text to show a person. For a command's result, that is its output, with its exit status beside it.
     pub fn display_text(&self) -> (String, Option<i64>) {
         match self.content.as_slice() {
-            [ResultBlock::Json(json)] if json["output"].is_string() && json["exit_code"].is_i64() => {
-                let parts = ["output", "error", "note"].into_iter().filter_map(|key| json[key].as_str());
-                let parts: Vec<_> = parts.map(str::trim_end).filter(|part| !part.is_empty()).collect();
-                (parts.join("\n"), json["exit_code"].as_i64())
+            [ResultBlock::Json(json)] if let Some(command) = CommandResult::of(json) => {
+                let parts = [command.output, command.error, command.note].map(str::trim_end);
+                let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+                (parts.join("\n"), Some(command.exit_code))
             }
             _ => (self.text(), None),
         }
@@ -320,6 +336,13 @@ impl ToolResult {
             ResultBlock::Image(_) | ResultBlock::Document(_) => None,
         });
         texts.collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl<'a> CommandResult<'a> {
+    /// `None` if `json` holds anything else as well, which this view would hide.
+    pub fn of(json: &'a Value) -> Option<Self> {
+        json.as_object().and_then(|_| Self::deserialize(json).ok())
     }
 }
 

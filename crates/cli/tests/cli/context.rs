@@ -120,6 +120,8 @@ fn the_stash_of_an_imported_session_can_be_read() {
         json!({"json": {"key": [1]}}),
         json!({"version": 2, "text": "later"}),
         json!({"token": "not a block"}),
+        json!({"json": {"output": "a", "error": "b", "exit_code": 124, "note": "Timed out."}}),
+        json!({"json": {"output": "", "error": "", "exit_code": 0, "rows": 7}}),
     ];
     for (index, entry) in entries.iter().enumerate() {
         world.write(
@@ -128,7 +130,7 @@ fn the_stash_of_an_imported_session_can_be_read() {
         );
     }
     let model = Server::scripted([
-        calls((0..5).map(|index| retrieve(json!({"reference": format!("t_{index}")})))),
+        calls((0..entries.len()).map(|index| retrieve(json!({"reference": format!("t_{index}")})))),
         say("done"),
     ]);
     world.run(&model, &["-p", "go", "--session-id", "old"]).ok();
@@ -138,6 +140,8 @@ fn the_stash_of_an_imported_session_can_be_read() {
         "{\n  \"key\": [\n    1\n  ]\n}",
         "Error: the entry needs a newer strands",
         "Error: the entry is not a content block",
+        "a\n[stderr]\nb\n[exit code 124]\nTimed out.",
+        "{\n  \"output\": \"\",\n  \"error\": \"\",\n  \"exit_code\": 0,\n  \"rows\": 7\n}",
     ];
     assert_eq!(results(&model), expected);
 }
