@@ -1,31 +1,22 @@
 //! The agent loop: call the model, run the tools it asks for, and repeat until it answers.
 
-use std::borrow::Cow;
+mod model_call;
+
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 use serde_json::Value;
 
 use crate::executor::Toolbox;
-use crate::hook::{
-    AfterInvocation, AfterModelCall, AfterTools, BeforeInvocation, BeforeModelCall, BeforeTools, Scope,
-};
+use crate::hook::{AfterInvocation, AfterTools, BeforeInvocation, BeforeTools, Scope};
 use crate::interrupt::{self, Questions};
-use crate::middleware::Sender;
 use crate::output::{Progress, Receiver};
-use crate::reply::normalize;
 use crate::text::estimate_tokens;
 use crate::{
-    Block, BoxError, Change, Conversation, Delta, Event, Interrupt, InvalidChange, Message, Metadata, Model,
-    ModelCall, ModelError, ModelErrorKind, NextModel, Output, Reply, Run, StopReason, ToolContext,
-    ToolResult, ToolSpec, ToolUse, Unanswered, Usage, lock,
+    Block, BoxError, Change, Conversation, Event, Interrupt, InvalidChange, Message, Metadata, Model,
+    ModelError, Output, Reply, Run, StopReason, ToolContext, ToolResult, ToolSpec, ToolUse, Unanswered, lock,
 };
-
-/// How long a model may be silent before the watcher hears of it.
-const STALL_NOTICE: Duration = Duration::from_secs(15);
 
 /// A model, its tools and a conversation.
 pub struct Agent {
@@ -107,6 +98,7 @@ macro_rules! fire {
         }
     };
 }
+use fire;
 
 impl Agent {
     pub(crate) fn new(model: Arc<dyn Model>, system: String, toolbox: Toolbox) -> Self {
@@ -365,104 +357,10 @@ impl Agent {
         }
     }
 
-    /// Gets one reply, through as many attempts as hooks, recovery and the retry policy call for. Also gives
-    /// the model that wrote it, unless a hook did.
-    async fn call_model(&mut self, run: &Run) -> Result<(Reply, Option<Arc<dyn Model>>), AgentError> {
-        let (mut retries, mut repeats) = (run.retry.start(), 0);
-        loop {
-            let mut before = BeforeModelCall { cancel: None };
-            self.hooks_may_pause = true;
-            fire!(self, run, before, before_model_call, &mut before);
-            self.pause_if_asked()?;
-            if let Some(text) = before.cancel {
-                let result = Ok(local_reply(text, StopReason::EndTurn));
-                let mut after = AfterModelCall { result, repeats, retry: false };
-                fire!(self, run, after, after_model_call, &mut after);
-                return Ok((after.result?, None));
-            }
-            let (result, author) = self.stream(run).await;
-            let mut after = AfterModelCall { result, repeats, retry: false };
-            fire!(self, run, after, after_model_call, &mut after);
-            match after.result {
-                Ok(mut reply) if !after.retry || run.cancel.is_cancelled() => {
-                    normalize(&mut reply, &self.conversation);
-                    return Ok((reply, Some(author)));
-                }
-                _ => run.emit(Event::ReplyDiscarded),
-            }
-            match after.result {
-                Err(error) if !after.retry => match self.recovery(&error) {
-                    Some(change) => {
-                        let text = format!("{error}; trying again without the part that was refused");
-                        run.emit(Event::Warning { text });
-                        self.commit(change, run).await?;
-                    }
-                    None => retries.wait(error, run).await?,
-                },
-                _ => repeats += 1,
-            }
-        }
-    }
-
     /// An open question pauses the invocation even if the code that asked it went on.
     fn pause_if_asked(&mut self) -> Result<(), AgentError> {
         self.hooks_may_pause = false;
         if self.questions.any_pending() { Err(AgentError::Hook(Unanswered::Paused.into())) } else { Ok(()) }
-    }
-
-    /// A change to the history that may cure `error`. Each removes something, so recovery ends.
-    fn recovery(&self, error: &ModelError) -> Option<Change> {
-        match error.kind {
-            ModelErrorKind::MediaRejected => self.conversation.without_media(),
-            ModelErrorKind::StaleReasoning => self.conversation.without_reasoning(),
-            _ => None,
-        }
-    }
-
-    /// Makes one attempt. A cancel gives a reply that holds the text so far.
-    async fn stream(&mut self, run: &Run) -> (Result<Reply, ModelError>, Arc<dyn Model>) {
-        let (partial, heard) = (Mutex::new(String::new()), AtomicBool::new(false));
-        let sink = |delta: Delta<'_>| {
-            heard.store(true, Ordering::Relaxed);
-            match delta {
-                Delta::Text(text) => {
-                    lock(&partial).push_str(text);
-                    run.emit(Event::TextDelta { text: text.to_owned() });
-                }
-                Delta::Reasoning(text) => run.emit(Event::ReasoningDelta { text: text.to_owned() }),
-                Delta::ToolName(name) => run.emit(Event::ToolCallStreaming { name: name.to_owned() }),
-                Delta::ToolInput(_) => {}
-            }
-        };
-        let cache = std::mem::take(self.conversation.request_parts().1).into();
-        let (messages, state) = (self.conversation.messages(), self.conversation.state());
-        tracing::debug!(model = self.model.id(), messages = messages.len(), "calling the model");
-        run.emit(Event::ModelCallStarted);
-        let forced = self.output.as_ref().filter(|output| output.is_forced());
-        let tools = forced.map_or(&self.toolbox.specs[..], |output| std::slice::from_ref(&output.spec));
-        let call = ModelCall {
-            model: self.model.clone(),
-            system: Cow::Borrowed(&self.system),
-            tools: tools.into(),
-            messages: messages.into(),
-            force_tool: forced.is_some(),
-            state,
-            run,
-        };
-        let usual = ModelCall { tools: Cow::Borrowed(&self.toolbox.specs), ..call.clone() };
-        let sender = Sender { usual: &usual, cache, sink: &sink, author: Mutex::new(self.model.clone()) };
-        let result = tokio::select! {
-            biased;
-            () = run.cancel.cancelled() => {
-                Ok(local_reply(std::mem::take(&mut lock(&partial)), StopReason::Cancelled))
-            }
-            result = NextModel { rest: &self.toolbox.middleware, sender: &sender }.run(call) => result,
-            never = report_stalls(&heard, run) => match never {},
-        };
-        let author = lock(&sender.author).clone();
-        let cache = sender.cache.into_inner();
-        *self.conversation.request_parts().1 = cache;
-        (result.and_then(with_promised_call), author)
     }
 
     /// Runs the calls of one reply, recording each result as it comes. Returns text that ends the turn.
@@ -539,31 +437,4 @@ impl Drop for Extended<'_> {
 
 fn prompt_tokens(system: &str, toolbox: &Toolbox) -> u64 {
     estimate_tokens(system) + toolbox.specs.iter().map(ToolSpec::estimate_tokens).sum::<u64>()
-}
-
-fn with_promised_call(reply: Reply) -> Result<Reply, ModelError> {
-    let has_calls = reply.content.iter().any(|block| matches!(block, Block::ToolUse(_)));
-    if reply.stop_reason == StopReason::ToolUse && !has_calls {
-        let error =
-            ModelError::new(ModelErrorKind::Transient, "the model stopped to call a tool, but sent no call");
-        return Err(ModelError { retry_after: Some(Duration::ZERO), ..error });
-    }
-    Ok(reply)
-}
-
-fn local_reply(text: String, stop_reason: StopReason) -> Reply {
-    Reply { content: vec![Block::Text(text)], stop_reason, usage: Usage::default(), cost: None }
-}
-
-async fn report_stalls(heard: &AtomicBool, run: &Run) -> std::convert::Infallible {
-    let mut silence = Duration::ZERO;
-    loop {
-        tokio::time::sleep(STALL_NOTICE).await;
-        if heard.swap(false, Ordering::Relaxed) {
-            silence = Duration::ZERO;
-        } else {
-            silence += STALL_NOTICE;
-            run.emit(Event::Stalled { seconds: silence.as_secs() });
-        }
-    }
 }
