@@ -20,7 +20,7 @@ pub(crate) fn introduce(project: &Project) {
 }
 
 pub(crate) fn is_yes(line: &str) -> bool {
-    matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
+    strands_core::is_yes(&line.into())
 }
 
 /// A server's question, asked a line at a time: first whether to answer at all, and then each field.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use strands_acp::{Bridge, Remote, Review};
+use strands_core::text::single_quoted;
 use strands_harness::config::{Config, ProfileSource};
 use strands_harness::permissions::PermissionMode;
 use strands_harness::{Error, Host, Result, SandboxMode, Setup};
@@ -122,7 +123,7 @@ impl ProfileSource for SourceFile {
 pub(crate) fn flag(args: &AgentArgs) -> String {
     let project = args.agent.as_ref().map(|path| ("--agent", path.display().to_string()));
     let chosen = project.or(args.acp_agent.clone().map(|line| ("--acp-agent", line)));
-    chosen.map(|(flag, value)| format!(" {flag} '{}'", value.replace('\'', r"'\''"))).unwrap_or_default()
+    chosen.map(|(flag, value)| format!(" {flag} {}", single_quoted(&value))).unwrap_or_default()
 }
 
 /// Setup is where a broken import is removed, so one does not stop it.

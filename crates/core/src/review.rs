@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::text::clip;
+use crate::text::{clip, json_object_in};
 use crate::{Block, BoxError, Message, Model, ToolContext, ToolUse};
 
 const TASK: &str = "Decide whether a person must approve an agent's tool call before it runs. The call is \
@@ -78,9 +78,8 @@ impl Classifier for ModelClassifier {
         let model = self.model.as_ref().unwrap_or(&cx.model);
         let reply = cx.run.ask(&**model, &system, &[Arc::new(question)]).await?.ok_or("it was cancelled")?;
         let text = Message::assistant(reply.content).text();
-        let object = text.find('{').zip(text.rfind('}')).and_then(|(start, end)| text.get(start..=end));
         let Finding { requires_approval, reason } =
-            object.and_then(|object| serde_json::from_str(object).ok()).ok_or("the model gave no verdict")?;
+            json_object_in(&text).ok_or("the model gave no verdict")?;
         Ok(requires_approval.then(|| reason.unwrap_or_else(|| "no reason given".into())))
     }
 }

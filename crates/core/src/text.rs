@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::error::Error;
 
+use serde::de::DeserializeOwned;
+
 /// The usual size of a token in English and code. Estimates use it until a provider reports a count.
 pub const BYTES_PER_TOKEN: usize = 4;
 
@@ -45,4 +47,14 @@ fn is_active(c: char) -> bool {
 pub fn error_chain(error: &(dyn Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |&error| error.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// The JSON object in a model's reply, which may stand among words or in a code fence.
+pub fn json_object_in<T: DeserializeOwned>(reply: &str) -> Option<T> {
+    serde_json::from_str(reply.get(reply.find('{')?..=reply.rfind('}')?)?).ok()
+}
+
+/// `text` as one word of a POSIX shell.
+pub fn single_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use strands_core::text::json_object_in;
 use strands_core::{Block, Message, Model, Run, async_trait};
 
 use crate::question::named;
@@ -55,8 +56,7 @@ impl DecisionModel for LlmDecisionModel {
 }
 
 fn read(text: &str, questions: &[(String, &Question)]) -> Result<Vec<Answer>, DecisionError> {
-    let object = text.find('{').zip(text.rfind('}')).and_then(|(start, end)| text.get(start..=end));
-    let object: Option<Value> = object.and_then(|object| serde_json::from_str(object).ok());
-    let object = object.ok_or(DecisionError::Answer("it is not a JSON object".into()))?;
+    let object: Value =
+        json_object_in(text).ok_or(DecisionError::Answer("it is not a JSON object".into()))?;
     questions.iter().map(|(name, question)| question.read(&object[name], &question.outcomes)).collect()
 }

@@ -8,7 +8,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use ring::digest::{SHA256, digest};
 use rustix::fs::OFlags;
 use strands_context::memory::{gist, slug, terms};
 use strands_core::lock;
@@ -49,8 +48,7 @@ impl Store {
     pub fn new(setup: &Setup) -> Option<Self> {
         let directory = setup.memory_dir()?;
         let chosen = setup.profile.memory.0.as_ref()?.dir.is_some();
-        let hash = digest(&SHA256, directory.as_os_str().as_bytes());
-        let name: String = hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = strands_http::sha256_hex(directory.as_os_str().as_bytes())[..24].to_owned();
         Some(Self {
             directory,
             boundary: (!chosen).then(|| setup.host.workspace.clone()),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use strands_core::Access;
+use strands_core::text::single_quoted;
 use url::Url;
 
 use super::command::{PlainWord, plain_commands};
@@ -71,9 +72,7 @@ fn quoted(words: &[PlainWord]) -> Option<String> {
         !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:@%+,=".contains(c))
     };
     let quote = |word: &PlainWord| {
-        word.as_deref().map(|word| {
-            if is_bare(word) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-        })
+        word.as_deref().map(|word| if is_bare(word) { word.to_owned() } else { single_quoted(word) })
     };
     Some(words.iter().map(quote).collect::<Option<Vec<_>>>()?.join(" "))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use strands_core::ToolUse;
 use strands_multiagent::{Graph, Join, Node, Results, Swarm, Task, Team, TeamLimits, Workflow, node_fn};
 
 use crate::config::document;
@@ -239,10 +240,9 @@ fn outline_agent(spec: &Spec) -> Result<Arc<dyn Node>> {
     let mut names = BTreeSet::new();
     for specialist in &spec.agents {
         let Spec { id, description, .. } = &**specialist;
-        let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if !id.starts_with(|c: char| c.is_ascii_alphabetic()) || id.len() > 64 || !id.chars().all(is_legal) {
+        if !ToolUse::is_legal_name(id) {
             return Err(Error::new(format!(
-                "`{id}` cannot name a tool: use a letter, then up to 63 of a-z, 0-9, `_` and `-`"
+                "`{id}` cannot name a tool: use a letter or `_`, then up to 63 of a-z, 0-9, `_` and `-`"
             )));
         }
         if !names.insert(id) {
