@@ -1,26 +1,9 @@
 //! Between a profile and the options of Strands' harness factory, as each language spells them.
 
 use serde_json::{Map, Value, json};
+use strands_harness::config::{AgentConfig, Profile};
 
 use crate::Script;
-
-/// The profile's fields that are options, in the order in which a source lists them.
-const FIELDS: [&str; 14] = [
-    "name",
-    "description",
-    "model",
-    "effort",
-    "instructions",
-    "builtinTools",
-    "builtinPlugins",
-    "caching",
-    "contextManager",
-    "session",
-    "memory",
-    "skills",
-    "mcpServers",
-    "interventions",
-];
 
 /// The fields that name code, each with the option that it ends up in.
 pub(crate) const MODULE_FIELDS: [(&str, &str); 7] = [
@@ -35,7 +18,6 @@ pub(crate) const MODULE_FIELDS: [(&str, &str); 7] = [
 
 /// The options of the loop that both Strands and we act on. Python has no word for an executor.
 const LOOP_OPTIONS: [&str; 3] = ["systemPrompt", "backgroundTasks", "toolExecutor"];
-const OUR_LOOP_OPTIONS: [&str; 3] = ["maxParallelTools", "retry", "streamIdleTimeoutMs"];
 /// For these, null means off.
 const SWITCHES: [&str; 5] = ["caching", "contextManager", "session", "memory", "skills"];
 
@@ -62,7 +44,7 @@ pub(crate) fn from_profile(
     profile: &Map<String, Value>,
     script: Script,
 ) -> (Map<String, Value>, Vec<String>) {
-    let fields = FIELDS.iter().filter_map(|&field| Some((field.to_owned(), profile.get(field)?.clone())));
+    let fields = option_fields().filter_map(|field| Some((field.to_owned(), profile.get(field)?.clone())));
     let mut options: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
     if let Some(mode) = options.get_mut("contextManager").filter(|mode| *mode == "off") {
         *mode = false.into();
@@ -70,7 +52,9 @@ pub(crate) fn from_profile(
     let mut left_out = Vec::new();
     for (key, value) in profile.get("agentConfig").and_then(Value::as_object).into_iter().flatten() {
         let not_python = ["toolExecutor", "printer", "modelState"].contains(&key.as_str());
-        match OUR_LOOP_OPTIONS.contains(&key.as_str()) || script == Script::Python && not_python {
+        let is_ours_alone =
+            AgentConfig::FIELDS.contains(&key.as_str()) && !LOOP_OPTIONS.contains(&key.as_str());
+        match is_ours_alone || script == Script::Python && not_python {
             true => left_out.push(format!("agentConfig.{key}")),
             false => _ = options.entry(key).or_insert(value.clone()),
         }
@@ -86,8 +70,9 @@ pub(crate) fn from_profile(
 pub(crate) fn to_profile(options: Map<String, Value>, script: Script) -> Result<Map<String, Value>, String> {
     let mut fields = Map::new();
     for (name, value) in options {
-        let known = FIELDS.iter().chain(script.pick(&LOOP_OPTIONS[..], &LOOP_OPTIONS[..2]));
-        let Some(&field) = known.into_iter().find(|field| option_name(field, script) == name) else {
+        let mut known =
+            option_fields().chain(script.pick(&LOOP_OPTIONS[..], &LOOP_OPTIONS[..2]).iter().copied());
+        let Some(field) = known.find(|field| option_name(field, script) == name) else {
             // How Strands prints by itself does not matter here.
             if value.is_null() || value == json!([]) || name == "printer" {
                 continue;
@@ -143,6 +128,11 @@ pub(crate) fn references(profile: &mut Map<String, Value>) -> Vec<&mut Value> {
         }
     }
     found
+}
+
+/// The profile's fields that are options. Those of its `agentConfig` stand beside them.
+fn option_fields() -> impl Iterator<Item = &'static str> {
+    Profile::FIELDS.into_iter().filter(|field| *field != "agentConfig")
 }
 
 /// `names` gives the old and the new name for a key in camel case.

@@ -26,7 +26,7 @@ impl ProfileDraft {
             return Err(invalid(format!("`{key}` is not a field name")).hint(usage));
         }
         if !Profile::has_field(keys[0]) {
-            let hint = format!("the fields are {}", Profile::field_list());
+            let hint = format!("the fields are {}", Profile::FIELDS.join(", "));
             return Err(invalid(format!("a profile has no field `{}`", keys[0])).hint(hint));
         }
         self.set(&keys, serde_json::from_str(value).unwrap_or_else(|_| value.into()));

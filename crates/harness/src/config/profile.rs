@@ -18,26 +18,6 @@ use crate::background::BackgroundConfig;
 use crate::context::ContextConfig;
 use crate::permissions::DecisionConfig;
 
-/// The fields that [`Profile`] reads.
-const FIELDS: [&str; 16] = [
-    "name",
-    "description",
-    "instructions",
-    "model",
-    "effort",
-    "builtinTools",
-    "builtinPlugins",
-    "caching",
-    "contextManager",
-    "session",
-    "memory",
-    "skills",
-    "mcpServers",
-    "interventions",
-    "agentConfig",
-    "dependencies",
-];
-
 /// The fields that name JavaScript or Python code.
 const MODULE_FIELDS: [&str; 8] = [
     "tools",
@@ -48,16 +28,6 @@ const MODULE_FIELDS: [&str; 8] = [
     "modelModule",
     "sandbox",
     "agentConfigModules",
-];
-
-const AGENT_CONFIG_FIELDS: [&str; 7] = [
-    "systemPrompt",
-    "toolExecutor",
-    "maxParallelTools",
-    "backgroundTasks",
-    "retry",
-    "streamIdleTimeoutMs",
-    "decisionModel",
 ];
 
 /// A checked profile.
@@ -154,6 +124,25 @@ struct RetryConfig {
 pub struct Switch<T>(pub Option<T>);
 
 impl Profile {
+    /// The fields that are read here, in the order in which an exported source lists them.
+    pub const FIELDS: [&str; 15] = [
+        "name",
+        "description",
+        "model",
+        "effort",
+        "instructions",
+        "builtinTools",
+        "builtinPlugins",
+        "caching",
+        "contextManager",
+        "session",
+        "memory",
+        "skills",
+        "mcpServers",
+        "interventions",
+        "agentConfig",
+    ];
+
     /// Checks a profile, and returns it with a warning for each key that has no effect.
     /// An error starts with the field's path.
     pub fn from_json(json: &Value) -> Result<(Self, Vec<String>), String> {
@@ -166,7 +155,7 @@ impl Profile {
         };
         let unknown = keys(json).into_iter().filter(|key| !Self::has_field(key));
         let unused =
-            keys(&json["agentConfig"]).into_iter().filter(|key| !AGENT_CONFIG_FIELDS.contains(&key.as_str()));
+            keys(&json["agentConfig"]).into_iter().filter(|key| !AgentConfig::FIELDS.contains(&key.as_str()));
         let ignored = unknown.chain(unused.map(|key| format!("agentConfig.{key}")));
         let mut warnings: Vec<_> =
             ignored.map(|key| format!("the profile key `{key}` is unknown and has no effect")).collect();
@@ -208,12 +197,7 @@ impl Profile {
 
     /// Whether a profile can have this top-level field.
     pub fn has_field(name: &str) -> bool {
-        FIELDS.contains(&name) || MODULE_FIELDS.contains(&name)
-    }
-
-    /// The fields that can be set, for an error message.
-    pub(super) fn field_list() -> String {
-        FIELDS.join(", ")
+        Self::FIELDS.contains(&name) || name == "dependencies" || MODULE_FIELDS.contains(&name)
     }
 
     /// The agent's name.
@@ -247,6 +231,17 @@ impl Default for Profile {
 }
 
 impl AgentConfig {
+    /// The fields that are read here.
+    pub const FIELDS: [&str; 7] = [
+        "systemPrompt",
+        "toolExecutor",
+        "maxParallelTools",
+        "backgroundTasks",
+        "retry",
+        "streamIdleTimeoutMs",
+        "decisionModel",
+    ];
+
     /// The retry policy, with defaults for what is not set.
     pub fn retry_policy(&self) -> RetryPolicy {
         let default = RetryPolicy::default();

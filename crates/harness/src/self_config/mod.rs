@@ -136,7 +136,7 @@ fn inspect(services: &Services) -> Value {
         "target": {kind: target(&services.setup).to_string_lossy()},
         "profile": redacted(services, patch::applied(&state.patches, in_force(services))),
         "builtins": {"tools": TOOL_NAMES, "plugins": Plugin::ALL},
-        "fields": patch::FIELDS,
+        "fields": Profile::FIELDS,
     })
 }
 

@@ -2,35 +2,17 @@
 
 use serde_json::{Map, Value};
 
-use crate::config::{document, tool_edits};
+use crate::config::{Profile, document, tool_edits};
 use crate::secrets::{self, REDACTED, Secrets};
 use crate::{Error, Result};
 
-/// What a patch can set. The fields that name code are left out.
-pub(super) const FIELDS: [&str; 15] = [
-    "name",
-    "description",
-    "instructions",
-    "model",
-    "effort",
-    "builtinTools",
-    "builtinPlugins",
-    "caching",
-    "contextManager",
-    "session",
-    "memory",
-    "skills",
-    "mcpServers",
-    "interventions",
-    "agentConfig",
-];
-
+/// It can set no field that names code.
 #[derive(Clone)]
 pub(super) struct Patch(Map<String, Value>);
 
 impl Patch {
     pub(super) fn new(fields: Map<String, Value>, known: &Secrets) -> Result<Self> {
-        document::all_known(fields.keys(), &FIELDS)
+        document::all_known(fields.keys(), &Profile::FIELDS)
             .map_err(|cause| Error::new(cause).hint("only the user can change anything else"))?;
         let mut whole = Value::Object(fields.clone());
         if whole["session"].get("id").is_some() {

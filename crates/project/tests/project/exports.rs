@@ -132,6 +132,9 @@ fn what_cannot_be_carried_over_is_refused_or_noted() {
     let setup = world.setup(&json!({"agentConfig": {"maxParallelTools": 2}}));
     let notes = export(&setup, None, Some(Python), None).unwrap().notes;
     assert_eq!(notes, ["It leaves out `agentConfig.maxParallelTools`, which Strands' Python harness lacks."]);
+    let judged = world.setup(&json!({"agentConfig": {"decisionModel": {"model": "openai/small"}}}));
+    let notes = export(&judged, None, Some(Python), Some(Path::new("judged.zip"))).unwrap().notes;
+    assert_eq!(notes, ["It leaves out `agentConfig.decisionModel`, which Strands' Python harness lacks."]);
     fails_with(export(&setup, None, Some(Python), Some(Path::new("private"))), "cannot write");
     assert_eq!(fs::read(world.path("private")).unwrap(), b"");
 }
