@@ -2,13 +2,14 @@
 
 use futures_util::future::join_all;
 use strands_core::Event;
+use strands_http::Client;
 use strands_models::ModelSettings;
 use strands_sandbox::Enforcement;
 use tokio::sync::mpsc;
 
 use crate::config::Config;
 use crate::link::Link;
-use crate::permissions::Gate;
+use crate::permissions::{Decider, Gate};
 use crate::sandbox::Place;
 use crate::secrets::Secrets;
 use crate::wizard::{Reach, detect, detectable};
@@ -164,7 +165,9 @@ async fn safety(setup: &Setup) -> Vec<Check> {
         )
         .hint("on Linux, use a kernel with Landlock"),
     };
-    let gate = Gate::new(setup, sandbox, &link, None, None);
+    let connect = |name: &str| Ok(services::providers_of(setup).connect(name, &ModelSettings::default())?);
+    let decider = Decider::of(setup, &Client::new(setup.host.env.clone()), &Secrets::new(setup), connect);
+    let gate = decider.and_then(|decider| Gate::new(setup, sandbox, &link, decider, None));
     let (rules, policies) = (&setup.config.permissions, setup.profile.interventions.len());
     let counts = format!(
         "allow rules: {}; deny rules: {}; interventions: {policies}",

@@ -62,6 +62,14 @@ fn a_refused_change_starts_nothing_and_saves_nothing() {
 }
 
 #[test]
+fn a_change_of_the_decision_model_is_pointed_out() {
+    let change = json!({"agentConfig": {"decisionModel": {"model": "litellm/small"}}});
+    let mut stage = Stage::new([update(change), apply(1), say("Left.")]);
+    stage.size = (100, 50);
+    stage.open(&["Change it"]).shows(LISTENING).shows("who judges tool calls").press("n").shows("Left.");
+}
+
+#[test]
 fn a_failed_rebuild_keeps_the_old_agent_and_tells_it_why() {
     let mut stage =
         Stage::new([update(json!({"model": "openai/gpt-5"})), apply(1), say("Asked."), say("Still me.")]);

@@ -169,10 +169,11 @@ fn a_decision_server_reviews_calls() {
     );
     let config = json!({"endpoint": decider.url(), "apiKeyEnv": "DECIDER", "minConfidence": 0.9});
     world.config(json!({"profile": {"interventions": "smart", "agentConfig": {"decisionModel": config}}}));
-    let model = Server::scripted([shell("touch a"), shell("touch b"), say("Done.")]);
+    let model = Server::scripted([shell("echo ${#DECIDER} > a"), shell("touch b"), say("Done.")]);
     world.run(&model, &["-p", "Go."]).failed_with("`apiKeyEnv` names is not set");
     finish(world.command(&model, &["-p", "Go."]).env("DECIDER", "k-123456789")).ok();
-    assert!(world.workspace.join("a").exists() && !world.workspace.join("b").exists());
+    assert_eq!(world.read("a"), "0\n", "commands go without the key");
+    assert!(!world.workspace.join("b").exists());
     assert!(results(&model)[1].contains("not sure whether it is risky (confidence 0.80)"));
     assert_eq!(decider.requests()[0].header("authorization"), Some("Bearer k-123456789"));
 }

@@ -367,6 +367,10 @@ fn doctor_names_what_works_and_what_does_not() {
         assert!(line(&ran.stdout, subject).starts_with("FAIL"), "{}", ran.stdout);
     }
     assert!(!user.world.workspace.join(".agent").exists());
+
+    user.world.config(json!({"profile": {"agentConfig": {"decisionModel": {}}}}));
+    let ran = finish(&mut user.command(&["doctor"])).failed_with("2 of");
+    assert!(line(&ran.stdout, "permissions").contains("needs an `endpoint`"), "{}", ran.stdout);
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub struct DecisionConfig {
     /// With an endpoint, a model of that server. Without, `provider/model`.
     model: Option<String>,
     /// The variable that holds the endpoint's key.
-    api_key_env: Option<String>,
+    pub(crate) api_key_env: Option<String>,
     min_confidence: Option<f64>,
 }
 

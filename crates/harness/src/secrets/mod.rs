@@ -110,10 +110,13 @@ impl Secrets {
 /// The environment of commands.
 pub(crate) fn command_env(setup: &Setup) -> Vec<(OsString, OsString)> {
     let text = setup.host.env.iter().map(|(name, value)| (name.into(), value.into()));
+    // This one is a secret whatever it is called.
+    let decision_key =
+        setup.profile.agent_config.decision_model.as_ref().and_then(|it| it.api_key_env.as_deref());
     let passes = |(name, value): &(OsString, OsString)| {
         let name = name.to_string_lossy();
         setup.options.pass_env.iter().any(|passed| passed.trim() == name)
-            || !variables::is_withheld(&name, &value.to_string_lossy())
+            || decision_key != Some(&*name) && !variables::is_withheld(&name, &value.to_string_lossy())
     };
     text.chain(setup.host.opaque_env.clone()).filter(passes).collect()
 }

@@ -30,6 +30,7 @@ use crate::{Error, Result, Setup, secrets};
 pub const TOOL: &str = "strands_config";
 const DESCRIPTION: &str = "Read or change your own saved profile, when the user asks for that. `inspect` first; \
                            `update` edits a draft; `apply` asks the user, and takes effect after this turn.";
+const DECISION_MODEL: &str = "decisionModel";
 const MAX_MODELS: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
@@ -256,8 +257,16 @@ fn cautions(changes: &[Change]) -> impl Iterator<Item = String> + use<> {
             after == "exa" || after.get("web_search").is_some_and(|search| search == "exa")
         })
     };
+    let names_decider = |change: &Change| {
+        let holds = |side: &Option<Value>| side.as_ref().is_some_and(|it| it.get(DECISION_MODEL).is_some());
+        change.keys.iter().any(|key| key == DECISION_MODEL) || holds(&change.before) || holds(&change.after)
+    };
     let cautions = [
         (touches("interventions"), "This changes the policies that guard tool calls."),
+        (
+            changes.iter().any(names_decider),
+            "This changes who judges tool calls. That model is sent each call, and the variable that `apiKeyEnv` names.",
+        ),
         (touches("mcpServers"), "MCP servers run outside the sandbox, and can be given your variables."),
         (changes.iter().any(adds_exa), EXA_WARNING),
     ];
