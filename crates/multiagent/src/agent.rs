@@ -8,14 +8,16 @@ use serde_json::{Map, Value, json};
 use strands_core::hook::{AfterTools, HookResult, Scope};
 use strands_core::text::error_chain;
 use strands_core::{
-    Access, AgentBuilder, BoxError, Change, Conversation, Hook, Outcome, Recorder, Start, StopReason, Tool,
-    ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, lock, parse_input,
+    Access, AgentBuilder, Block, BoxError, Change, Conversation, Hook, Message, Outcome, Recorder, Role,
+    Start, StopReason, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, lock, parse_input,
 };
 
 use crate::{Handoff, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Peer};
 
 /// The handoff is kept with the conversation, since another call of the same reply may pause the agent.
 const HANDOFF_KEY: &str = "strands.handoff";
+const ANSWER_AGAIN: &str = "Your last reply was cut short, and nobody has seen it. Go on with the task, and then \
+                            give your whole answer from its start, briefly enough to finish it.";
 
 #[async_trait]
 impl Node for AgentBuilder {
@@ -40,7 +42,11 @@ impl Node for AgentBuilder {
             let is_open = |(id, _): &(String, Value)| open.iter().any(|interrupt| interrupt.id == *id);
             Start::Answers(call.responses.into_iter().filter(is_open).collect())
         } else if call.resumed {
-            Start::Input(Vec::new())
+            // Only its last reply is passed on, so one that merely went on would lack its beginning.
+            let was_cut =
+                |last: &Arc<Message>| last.role == Role::Assistant && last.tool_uses().next().is_none();
+            let cut = agent.conversation().messages().last().filter(|last| was_cut(last));
+            Start::Input(cut.map(|_| Block::injected("team", ANSWER_AGAIN)).into_iter().collect())
         } else {
             if !state.get(HANDOFF_KEY).is_null() {
                 state.set(HANDOFF_KEY, Value::Null);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use strands_core::{ModelErrorKind, Run, Storage};
+use strands_core::{Block, ModelErrorKind, Run, StopReason, Storage};
 use strands_multiagent::{Graph, Journal, Node, Record, Scheduler, Team, TeamOutcome, TeamStop};
 use strands_storage::MemoryStorage;
 use strands_testkit::Step;
@@ -51,6 +51,17 @@ async fn an_agent_that_failed_goes_on_from_its_last_message() {
     assert_eq!(outcome.answer().unwrap_err().to_string(), "node `b` failed: no credit");
     assert_eq!(team.resume(Vec::new(), &outcome.journal, &run).await.unwrap().answer(), Ok("Done."));
     assert_eq!(last_request(&model).len(), 3);
+}
+
+#[tokio::test]
+async fn an_agent_that_was_cut_short_is_asked_for_its_whole_answer() {
+    let steps = [Step::blocks(vec!["One, t".into()], StopReason::MaxTokens), Step::text("One, two.")];
+    let ((node, model), run) = (agent(steps), Run::default());
+    let team = Graph::new().node("a", node).build().unwrap();
+    let outcome = team.invoke("Go.", &run).await.unwrap();
+    assert_eq!(team.resume(Vec::new(), &outcome.journal, &run).await.unwrap().answer(), Ok("One, two."));
+    let last = model.requests().pop().unwrap().messages.last().unwrap().clone();
+    assert!(matches!(&last.content[..], [Block::Injected { text, .. }] if text.contains("whole answer")));
 }
 
 #[tokio::test]
