@@ -19,7 +19,9 @@ impl Live {
                 .hint("here they are made at once; /diff shows them, and /rewind takes them back")
         })?;
         self.refuse_with_open_tasks(&format!("{} changes", spec.name))?;
-        let forced = arguments.strip_prefix("--force").or(arguments.strip_suffix("--force"));
+        let leading =
+            arguments.strip_prefix("--force").filter(|rest| rest.is_empty() || rest.starts_with(' '));
+        let forced = leading.or(arguments.strip_suffix(" --force"));
         let path = crate::commands::unquoted(forced.unwrap_or(arguments).trim());
         let only: Vec<_> = (!path.is_empty()).then(|| PathBuf::from(path)).into_iter().collect();
         Ok(Response::text(match (spec.builtin, forced.is_some()) {
