@@ -213,6 +213,8 @@ impl Session {
         let revived = if self.peer.is_none() { self.restart(self.info.setup.clone()).await } else { Ok(()) };
         self.relay.send(Update::TurnStarted { input: input.clone() });
         let response = match revived {
+            // The cancel came while the program was starting, so a prompt would run on after it.
+            Ok(()) if self.cancelled => Ok(Value::Null),
             Ok(()) => self.prompt(input).await,
             Err(error) => Err(error),
         };
