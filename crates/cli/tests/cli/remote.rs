@@ -35,6 +35,19 @@ fn print_mode_gets_the_answer_and_can_resume() {
 }
 
 #[test]
+fn a_secret_in_the_other_agents_result_is_masked() {
+    let (world, model) = (World::new(), Server::scripted([shell("cat a"), say("Read.")]));
+    world.write("a", "k-1234567890abc");
+    let flags = "--acp-server --model litellm/test --memory off --permission-mode bypassPermissions";
+    let line = format!("unset MY_TOKEN; exec '{}' {flags}", env!("CARGO_BIN_EXE_strands"));
+    let mut command = world.bare();
+    command.env("LITELLM_BASE_URL", model.url()).env("MY_TOKEN", "k-1234567890abc");
+    let ran = finish(command.args(["--acp-agent", &line, "--output-format", "stream-json", "Go"])).ok();
+    assert!(results(&model)[0].contains("k-1234567890abc"));
+    assert!(ran.stdout.contains("MY_TOKEN") && !ran.stdout.contains("k-1234567890abc"), "{ran:?}");
+}
+
+#[test]
 fn with_nobody_to_ask_a_call_is_denied_unless_permissions_are_bypassed() {
     let (world, model) =
         (World::new(), Server::scripted([shell("touch a"), say("No."), shell("touch b"), say("Yes.")]));

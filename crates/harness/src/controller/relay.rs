@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use strands_core::{Block, Event};
 use tokio::sync::mpsc;
 
 use super::{Command, Controller, SessionInfo, Update, Updates};
@@ -14,10 +15,11 @@ use crate::{Error, Result, Setup};
 /// Starts a session as [`Controller::start`] does, and serves it through a [`Relay`].
 pub type Backend = Arc<dyn Fn(Setup) -> BoxFuture<'static, Result<(Controller, Updates)>> + Send + Sync>;
 
-/// Takes a front end's commands, and sends it updates with secrets masked.
+/// Takes a front end's commands, and sends it updates with secrets masked in what tools gave.
 pub struct Relay {
     commands: mpsc::UnboundedReceiver<Command>,
     link: Arc<Link>,
+    secrets: Secrets,
 }
 
 impl Relay {
@@ -28,8 +30,9 @@ impl Relay {
     pub fn open(setup: &Setup) -> (Self, (Controller, Updates)) {
         let (updates_sender, updates) = mpsc::unbounded_channel();
         let (sender, commands) = mpsc::unbounded_channel();
-        let link = Link::new(updates_sender, Secrets::new(setup));
-        (Self { commands, link }, (Controller(sender), updates))
+        let secrets = Secrets::new(setup);
+        let link = Link::new(updates_sender, secrets.clone());
+        (Self { commands, link, secrets }, (Controller(sender), updates))
     }
 
     /// The next command, which is `Close` once the front end has gone. Nothing is lost if the future is dropped.
@@ -38,7 +41,19 @@ impl Relay {
     }
 
     /// Does nothing once the front end has gone.
-    pub fn send(&self, update: Update) {
+    pub fn send(&self, mut update: Update) {
+        // Another program's results have passed no hook of ours.
+        match &mut update {
+            Update::Event(Event::ToolFinished { result, .. }) => self.secrets.mask_result(result),
+            Update::Transcript(messages) => {
+                for block in messages.iter_mut().flat_map(|message| &mut Arc::make_mut(message).content) {
+                    if let Block::ToolResult(result) = block {
+                        self.secrets.mask_result(result);
+                    }
+                }
+            }
+            _ => {}
+        }
         self.link.send(update);
     }
 

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use strands_core::hook::{AfterToolCall, BeforeInvocation, BeforeToolCall, HookResult, Scope};
-use strands_core::{Access, Block, Event, FileChange, Hook, ResultBlock, ToolContext, async_trait};
+use strands_core::{
+    Access, Block, Event, FileChange, Hook, ResultBlock, ToolContext, ToolResult, async_trait,
+};
 
 use super::{Secrets, masks_in};
 use crate::Update;
@@ -47,13 +49,7 @@ impl Hook for Masking {
     }
 
     async fn after_tool_call(&self, _: &ToolContext, event: &mut AfterToolCall<'_>) -> HookResult {
-        for block in &mut event.result.content {
-            match block {
-                ResultBlock::Text(text) => _ = self.0.mask_string(text),
-                ResultBlock::Json(json) => _ = self.0.mask_value(json),
-                ResultBlock::Image(_) | ResultBlock::Document(_) => {}
-            }
-        }
+        self.0.mask_result(&mut event.result);
         Ok(())
     }
 }
@@ -65,6 +61,16 @@ fn adds_no_mask(FileChange { before, after, .. }: FileChange) -> bool {
 }
 
 impl Secrets {
+    pub(crate) fn mask_result(&self, result: &mut ToolResult) {
+        for block in &mut result.content {
+            match block {
+                ResultBlock::Text(text) => _ = self.mask_string(text),
+                ResultBlock::Json(json) => _ = self.mask_value(json),
+                ResultBlock::Image(_) | ResultBlock::Document(_) => {}
+            }
+        }
+    }
+
     /// Masks what reaches a front end without having been a tool's result.
     pub(crate) fn mask_update(&self, update: &mut Update) {
         match update {
