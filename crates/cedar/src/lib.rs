@@ -67,6 +67,7 @@ impl Cedar {
 
     /// Validates the policies, now and on each reload, against a schema in Cedar's own syntax.
     pub fn schema(self, schema: &str) -> Result<Self, CedarError> {
+        check_depth(schema)?;
         let schema: Result<Schema, _> = schema.trim_start_matches('\u{feff}').parse();
         let validator = Validator::new(schema.map_err(|error| CedarError(error_chain(&error)))?);
         validate(&self.policies(), &validator)?;
@@ -232,6 +233,7 @@ fn object(value: &mut Value) -> &mut Value {
 
 fn parse(text: &str, validator: Option<&Validator>) -> Result<Arc<PolicySet>, CedarError> {
     let text = text.trim_start_matches('\u{feff}');
+    check_depth(text)?;
     let policies: PolicySet = text.parse().map_err(|errors| CedarError(locate(&errors, text)))?;
     if policies.num_of_templates() > 0 {
         return Err(CedarError(
@@ -240,6 +242,26 @@ fn parse(text: &str, validator: Option<&Validator>) -> Result<Arc<PolicySet>, Ce
     }
     validator.map_or(Ok(()), |validator| validate(&policies, validator))?;
     Ok(Arc::new(policies))
+}
+
+/// Cedar's parser recurses into brackets without a limit of its own.
+fn check_depth(text: &str) -> Result<(), CedarError> {
+    let (mut bytes, mut depth, mut is_quoted) = (text.bytes().peekable(), 0usize, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => _ = bytes.next(),
+            _ if is_quoted => {}
+            b'/' if bytes.peek() == Some(&b'/') => _ = bytes.find(|byte| matches!(byte, b'\n' | b'\r')),
+            b'(' | b'[' | b'{' if depth == MAX_DEPTH => {
+                return Err(CedarError(format!("its brackets are nested more than {MAX_DEPTH} levels deep")));
+            }
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn validate(policies: &PolicySet, validator: &Validator) -> Result<(), CedarError> {

@@ -117,9 +117,9 @@ fn piped_text() -> Result<String> {
         return Err(Error::new(format!("the piped request is larger than {} MiB", MAX_REQUEST_BYTES >> 20))
             .hint("save it in a file, and ask the agent to search that"));
     }
-    let text = String::from_utf8(bytes).map_err(|error| {
-        Error::new(format!("the piped request is not UTF-8 text: {error}"))
+    let text = strands_core::text::decode(&bytes).map_err(|error| {
+        Error::new(format!("cannot read the piped request: {error}"))
             .hint("convert it first, for instance with `iconv -t UTF-8`")
     })?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+    Ok(text.trim().to_owned())
 }

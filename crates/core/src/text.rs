@@ -1,12 +1,29 @@
-//! Shortening, estimating and disarming text.
+//! Decoding, shortening, estimating and disarming text.
 
 use std::borrow::Cow;
 use std::error::Error;
+use std::io;
 
 use serde::de::DeserializeOwned;
 
 /// The usual size of a token in English and code. Estimates use it until a provider reports a count.
 pub const BYTES_PER_TOKEN: usize = 4;
+
+/// The text of a file as people save it: UTF-8, or UTF-16 with a byte order mark. The mark is removed.
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 without its mark is valid UTF-8 too, with a NUL beside each letter.
+    let fault = text.find('\0').or_else(|| is_damaged.then(|| text.find(char::REPLACEMENT_CHARACTER))?);
+    let Some(at) = fault else { return Ok(text.into_owned()) };
+    let line = text[..at].matches('\n').count() + 1;
+    let message = format!("line {line} is not {} text; save it as UTF-8", encoding.name());
+    Err(io::Error::new(io::ErrorKind::InvalidData, message))
+}
+
+/// As [`decode`], with U+FFFD for what is not text.
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
 
 /// Estimates how many tokens `text` costs.
 pub fn estimate_tokens(text: &str) -> u64 {

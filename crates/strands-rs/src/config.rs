@@ -44,7 +44,9 @@ impl AgentConfig {
             message: format!("cannot read `{}`: {error}", path.display()),
             hint: None,
         };
-        Self::from_json(&std::fs::read_to_string(path).map_err(unread)?)
+        Self::from_json(
+            &std::fs::read(path).and_then(|bytes| strands_core::text::decode(&bytes)).map_err(unread)?,
+        )
     }
 
     /// A builder with these settings, which later calls override. The agent gets those of `offered` that

@@ -175,10 +175,7 @@ impl Entries {
             if !known.contains_key(&key)
                 && let Some(bytes) = self.storage.read(&key).await?
             {
-                let text = String::from_utf8_lossy(&bytes)
-                    .trim_start_matches('\u{feff}')
-                    .trim()
-                    .replace("\r\n", "\n");
+                let text = strands_core::text::decode_lossy(&bytes).trim().replace("\r\n", "\n");
                 let terms = terms(&text);
                 known.insert(key, (text, terms));
             }

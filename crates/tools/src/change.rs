@@ -107,6 +107,9 @@ impl Edit {
         if file.contains(&0) {
             return Err("it is binary; change it with the shell".into());
         }
+        if !new.is_ascii() && is_legacy_text(file) {
+            return Err("it is not UTF-8, so text outside ASCII would mix two encodings; use `iconv`".into());
+        }
         // An edit that spells out carriage returns is about them, and is taken byte for byte.
         if (old.contains(&b'\r') || new.contains(&b'\r')) && memmem::find(file, old).is_some() {
             let start = find_once(file, old)?;
@@ -135,6 +138,11 @@ fn find_once(text: &[u8], wanted: &[u8]) -> Result<usize, String> {
     Err(format!(
         "`old_str` occurs {count} times, first on lines {first} and {second}; include more around it"
     ))
+}
+
+/// Whether the file is in an encoding such as Latin-1, rather than UTF-8 with a few damaged bytes.
+fn is_legacy_text(file: &[u8]) -> bool {
+    !file.is_ascii() && file.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
 }
 
 fn split_bom(bytes: &[u8]) -> (&[u8], &[u8]) {

@@ -38,8 +38,6 @@ pub(crate) fn edit(editor: &str, text: &str, host: &Host) -> Result<String> {
     };
     match run().map_err(|error| failed(error.to_string()))? {
         (status, _) if !status.success() => Err(failed(format!("it ended with {status}"))),
-        (_, bytes) => {
-            Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end().to_owned())
-        }
+        (_, bytes) => Ok(strands_core::text::decode_lossy(&bytes).trim_end().to_owned()),
     }
 }

@@ -37,6 +37,17 @@ fn cedar_gets_the_request_that_strands_policies_expect() {
 }
 
 #[test]
+fn only_the_brackets_of_a_policy_count_towards_its_depth() {
+    let [open, close] = ["(", ")"].map(|bracket| bracket.repeat(31));
+    let policy =
+        format!("// {open}\npermit(principal, action, resource) when {{ {open}\"\\\"(\" != \"\"{close} }};");
+    assert_eq!(under(&policy, [shell("true")]), ["ran"]);
+    let world = World::new();
+    world.write("policy.cedar", policy.replace("{ (", "{ (("));
+    world.run(&Server::scripted([]), &CEDAR).failed_with("nested more than 32 levels");
+}
+
+#[test]
 fn call_counts_hold_across_parallel_calls_and_a_restart() {
     let world = World::new();
     world.write(

@@ -29,6 +29,7 @@ mod rewind;
 mod sandbox;
 mod sandbox_remote;
 mod sandbox_shell;
+mod saved_forms;
 mod secrets;
 mod self_config;
 mod sessions;

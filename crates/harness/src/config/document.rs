@@ -7,21 +7,21 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use strands_core::text;
 
 use crate::{Error, Result};
 
 /// Far above any real configuration; `~/.claude.json` can reach several megabytes.
 const MAX_BYTES: u64 = 64 << 20;
 
-/// Reads a regular UTF-8 file of at most `max_bytes`, less any byte-order mark. `None` if there is no file.
+/// Reads a regular text file of at most `max_bytes`. `None` if there is no file.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<Option<String>> {
-    read_bytes(path, max_bytes)?.map(|bytes| decode(bytes, path)).transpose()
+    read_bytes(path, max_bytes)?.map(|bytes| decode(&bytes, path)).transpose()
 }
 
 /// The bytes of the file at `path` as text, less any byte-order mark.
-pub(crate) fn decode(bytes: Vec<u8>, path: &Path) -> Result<String> {
-    let text = String::from_utf8(bytes).map_err(|_| Error::file("read", path, "it is not valid UTF-8"))?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<String> {
+    text::decode(bytes).map_err(|error| Error::file("read", path, error))
 }
 
 /// Reads a regular file of at most `max_bytes`. `None` if there is no file.
@@ -68,23 +68,24 @@ pub fn from_text(text: &str, path: &Path) -> Result<Value> {
 }
 
 /// Splits Markdown into the YAML between its opening `---` lines, parsed, and the body.
+/// The top-level keys may be in any case.
 pub fn front_matter<T: DeserializeOwned>(text: &str) -> Result<(T, &str), String> {
     let text = text.trim_start();
     let mut lines = text.split_inclusive('\n');
     let is_fence = |line: &str| line.trim_end() == "---";
     let opening =
         lines.next().filter(|line| is_fence(line)).ok_or("it does not start with `---` and front matter")?;
-    let yaml: Vec<_> = lines.take_while(|line| !is_fence(line)).collect();
+    let yaml: Vec<_> = lines.take_while(|line| !is_fence(line)).map(with_plain_key).collect();
     let rest = &text[opening.len() + yaml.iter().map(|line| line.len()).sum::<usize>()..];
     if rest.is_empty() {
         return Err("the front matter has no closing `---`".into());
     }
     // People write `description: Use when: ...` or `hint: [a] [b]`, which is YAML only once it is quoted.
-    let quote = |line: &&str| match line.split_once(": ") {
+    let quote = |line: &String| match line.split_once(": ") {
         Some((key, value)) if !key.starts_with(' ') && serde_saphyr::from_str::<Value>(line).is_err() => {
             format!("{key}: {}\n", Value::from(value.trim()))
         }
-        _ => (*line).to_owned(),
+        _ => line.clone(),
     };
     let parsed = self::yaml(&yaml.concat(), Default::default()).or_else(|error| {
         self::yaml(&yaml.iter().map(quote).collect::<String>(), Default::default()).map_err(|_: String| error)
@@ -103,6 +104,16 @@ pub(crate) fn yaml<T: DeserializeOwned>(text: &str, options: serde_saphyr::Optio
             .trim_start_matches("error: ")
             .replace(", set DuplicateKeyPolicy in Options if acceptable", "")
     })
+}
+
+/// The line with its key in lower case. It keeps its length.
+fn with_plain_key(line: &str) -> String {
+    let is_key =
+        |key: &str| key.trim_end().chars().all(|c| c.is_ascii_alphabetic() || matches!(c, '-' | '_'));
+    match line.split_once(':') {
+        Some((key, value)) if is_key(key) => format!("{}:{value}", key.to_ascii_lowercase()),
+        _ => line.to_owned(),
+    }
 }
 
 /// Converts a document to a type, naming the field that does not fit.

@@ -16,7 +16,7 @@ pub fn read(path: &Path) -> Result<Vec<(String, String)>> {
         return Err(refuse("it is a symbolic link"));
     }
     let text = document::read_text(path, MAX_BYTES)
-        .map_err(|error| error.hint("give --env-file a UTF-8 file of NAME=value lines"))?
+        .map_err(|error| error.hint("give --env-file a text file of NAME=value lines"))?
         .ok_or_else(|| refuse("there is no such file"))?;
     let (mut variables, mut lines) = (Vec::new(), text.lines());
     while let Some(line) = lines.next() {

@@ -1,9 +1,13 @@
 //! Changes to the saved profile that hold for one run.
 
 use serde_json::{Map, Value};
+use strands_core::text::clip;
 
 use super::{Config, Profile, document, tools};
 use crate::{Error, Result};
+
+/// Far deeper than any field. Cloning and dropping a value recurse.
+const MAX_KEYS: usize = 32;
 
 /// A profile that is still being changed. It is checked only at the end.
 #[derive(Debug, Clone)]
@@ -17,11 +21,15 @@ impl ProfileDraft {
 
     /// Applies `field.path=value`, where the value is JSON if it parses and text otherwise.
     pub fn assign(&mut self, assignment: &str) -> Result<()> {
-        let invalid = |cause: String| Error::new(format!("cannot apply `--set {assignment}`: {cause}"));
+        let invalid =
+            |cause: String| Error::new(format!("cannot apply `--set {}`: {cause}", clip(assignment, 200)));
         let usage = "write --set field=value, such as --set effort=low or --set builtinTools.shell=false";
         let (path, value) =
             assignment.split_once('=').ok_or_else(|| invalid("it has no `=`".into()).hint(usage))?;
         let keys: Vec<_> = path.trim().split('.').collect();
+        if keys.len() > MAX_KEYS {
+            return Err(invalid(format!("its path has more than {MAX_KEYS} parts")).hint(usage));
+        }
         if let Some(key) = keys.iter().find(|key| !is_key(key)) {
             return Err(invalid(format!("`{key}` is not a field name")).hint(usage));
         }

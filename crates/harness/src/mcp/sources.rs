@@ -237,7 +237,14 @@ pub(super) fn servers_in(
 ) -> Result<Map<String, Value>, String> {
     let root = document.as_object().ok_or("expected an object of MCP servers")?;
     let container = |holder: &Value| {
-        let key = ["mcpServers", "mcp_servers"].into_iter().find(|key| !holder[key].is_null());
+        // VS Code says `servers`, which in a bare map can also be the name of a server.
+        let is_list = |key: &&String| match key.to_lowercase().replace(['_', '-'], "").as_str() {
+            "mcpservers" => !holder[key].is_null(),
+            "servers" => holder[key].as_object().is_some_and(|list| list.values().all(Value::is_object)),
+            _ => false,
+        };
+        let keys = holder.as_object().into_iter().flat_map(Map::keys);
+        let key = keys.filter(is_list).min_by_key(|key| key.eq_ignore_ascii_case("servers"));
         key.map(|key| holder[key].as_object().cloned().ok_or(format!("`{key}` is not an object"))).transpose()
     };
     // These hold a program's other settings too, so their keys are never servers.

@@ -57,7 +57,7 @@ impl Project {
             let Some(bytes) = document::read_bytes(&path, MAX_FILE_BYTES).transpose() else { continue };
             let document = bytes.and_then(|bytes| {
                 digests.insert(path.to_string_lossy().into_owned(), sha256_hex(&bytes));
-                document::from_text(&document::decode(bytes, &path)?, &path)
+                document::from_text(&document::decode(&bytes, &path)?, &path)
             });
             if !is_read_anyway(&path) {
                 files.push(ProjectFile { path, document });

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
+use strands_core::text::decode_lossy;
 use strands_core::{Block, Env, Event, Hook, Message, async_trait};
 
 use crate::context::{Compacted, window_of};
@@ -20,10 +21,11 @@ use crate::services::Services;
 const FACTS: &str = "environment";
 const INSTRUCTIONS: &str = "instructions";
 const WITHDRAWN: &str = "The project's instruction file is gone, and no longer applies.";
+const GARBLED: &str = "some characters of the project's instruction file are unreadable; save it as UTF-8";
 
 /// The first of these that has any text is used.
-const INSTRUCTION_FILES: [&str; 6] =
-    ["AGENTS.md", "agents.md", "Agents.md", "CLAUDE.md", "claude.md", "Claude.md"];
+const INSTRUCTION_FILES: [&str; 8] =
+    ["AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md", "CLAUDE.MD"];
 const MAX_INSTRUCTION_CHARS: u64 = 16_000;
 
 const LISTED_FILES: [&str; 2] = ["AGENTS.md", "README.md"];
@@ -56,10 +58,11 @@ impl Hook for Environment {
         // At four characters a token, that is an eighth of the window.
         let max_chars = window_of(&**cx.agent.model(), cx.run).await.map_or(u64::MAX, |window| window / 2);
         let instructions = self.instructions(max_chars.min(MAX_INSTRUCTION_CHARS) as usize).await;
-        let instructions = instructions.unwrap_or_else(|text| {
-            self.warned.get_or_init(|| cx.run.emit(Event::Warning { text }));
-            None
-        });
+        let warn = |text| *self.warned.get_or_init(|| cx.run.emit(Event::Warning { text }));
+        let instructions = instructions.map_err(warn).unwrap_or_default();
+        if instructions.as_ref().is_some_and(|text| text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
+            warn(GARBLED.into());
+        }
         let history = cx.agent.conversation().messages();
         let instructions = instructions.or_else(|| newest(history, INSTRUCTIONS).map(|_| WITHDRAWN.into()));
         // The facts distract a small model more than they help: it spells out long paths, and gets them wrong.
@@ -108,7 +111,7 @@ impl Environment {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 read => read.map_err(|error| format!("skipped {name}: {error}"))?,
             };
-            let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
+            let text = text.trim().replace("\r\n", "\n");
             let (text, rest) =
                 text.split_at(text.char_indices().nth(max_chars).map_or(text.len(), |(end, _)| end));
             if !text.is_empty() {
@@ -131,7 +134,7 @@ impl Environment {
         }
         let mut bytes = Vec::new();
         sandbox.open(&path).await?.reader.take((chars as u64 + 2) * 4).read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(decode_lossy(&bytes).into_owned())
     }
 }
 

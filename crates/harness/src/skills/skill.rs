@@ -48,7 +48,7 @@ struct FrontMatter {
 
 impl Skill {
     pub(super) fn parse(text: &str, location: String, directory: Option<PathBuf>) -> Result<Self, String> {
-        let (front, body): (FrontMatter, _) = document::front_matter(text.trim_start_matches('\u{feff}'))?;
+        let (front, body): (FrontMatter, _) = document::front_matter(text)?;
         let name = front.name.trim().to_owned();
         let description = front.description.split_whitespace().collect::<Vec<_>>().join(" ");
         if name.is_empty() || name.len() > MAX_USABLE_NAME_BYTES || name.contains(char::is_control) {

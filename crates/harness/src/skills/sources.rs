@@ -20,7 +20,7 @@ const USER_DIRECTORIES: [&str; 5] =
     [".agents/skills", ".claude/skills", ".codex/skills", ".strands/cli/skills", ".strands/skills"];
 const PROJECT_DIRECTORIES: [&str; 5] =
     [".agents/skills", ".claude/skills", ".codex/skills", DEFAULT_DIRECTORY, ".strands/skills"];
-const FILE_NAMES: [&str; 2] = ["SKILL.md", "skill.md"];
+const FILE_NAMES: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const MAX_BYTES: u64 = 1 << 20;
 /// Parsing YAML is most of the cost of a skill, so a large directory is read on every core.
 const MIN_SKILLS_PER_THREAD: usize = 32;
@@ -218,7 +218,7 @@ async fn download(url: Url, http: &Client) -> Result<String, BoxError> {
             return Err(format!("it is larger than {} KiB", MAX_BYTES >> 10).into());
         }
     }
-    Ok(String::from_utf8(body)?)
+    Ok(strands_core::text::decode(&body)?)
 }
 
 fn is_absent(error: &io::Error) -> bool {

@@ -108,14 +108,14 @@ fn read(path: &Path) -> Result<(String, Definition)> {
         front.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
     let tools = front.tools.map(|names| match names {
         Names::Text(text) => {
-            text.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect()
+            text.split([',', ' ', '\t', '\n']).filter(|name| !name.is_empty()).map(String::from).collect()
         }
         Names::List(names) => names,
     });
     let description = clip(front.description.trim(), MAX_DESCRIPTION_CHARS).into_owned();
-    let model = front.model.filter(|model| model != "inherit");
+    let model = front.model.filter(|model| !model.trim().eq_ignore_ascii_case("inherit"));
     Ok((
         name.trim().to_owned(),
-        Definition { description, instructions: body.trim().to_owned(), tools, model },
+        Definition { description, instructions: body.trim().replace("\r\n", "\n"), tools, model },
     ))
 }

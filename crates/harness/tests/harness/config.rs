@@ -1,7 +1,7 @@
 use std::fs;
 
 use serde_json::json;
-use strands_harness::config::{Config, env_file};
+use strands_harness::config::{Config, ProfileDraft, env_file};
 
 use crate::support::World;
 
@@ -43,6 +43,13 @@ fn saves_at_the_same_time_all_land_in_a_private_versioned_file() {
     });
     assert_eq!(fs::read_to_string(Config::path(&home)).unwrap(), "{\n  \"version\": 1,\n  \"count\": 8\n}\n");
     assert_eq!(fs::metadata(Config::path(&home)).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn an_endless_path_for_set_is_refused() {
+    let assignment = format!("agentConfig{}=1", ".a".repeat(60_000));
+    let error = ProfileDraft::new(&Config::default()).assign(&assignment).unwrap_err();
+    assert!(error.message.ends_with("its path has more than 32 parts") && error.message.len() < 300);
 }
 
 #[test]

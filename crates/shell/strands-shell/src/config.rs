@@ -153,9 +153,8 @@ impl Default for Config {
 impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        Self::from_toml(
-            &std::fs::read_to_string(path).map_err(|cause| ConfigError::Read { path: path.into(), cause })?,
-        )
+        let text = std::fs::read(path).and_then(|bytes| strands_core::text::decode(&bytes));
+        Self::from_toml(&text.map_err(|cause| ConfigError::Read { path: path.into(), cause })?)
     }
 
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {

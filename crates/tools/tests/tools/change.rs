@@ -42,6 +42,14 @@ async fn an_edit_keeps_the_bytes_around_it() {
 }
 
 #[tokio::test]
+async fn an_edit_does_not_put_utf_8_into_latin_1() {
+    let workspace = Workspace::with("f", b"caf\xe9 a");
+    assert!(workspace.text(&edit(), replacing(" a", " à")).await.contains("would mix two encodings"));
+    assert_eq!(workspace.file("f"), "caf\\xe9 a");
+    check_edit(b"\xc3\xa9 \xff a", "a", "à", b"\xc3\xa9 \xff \xc3\xa0").await;
+}
+
+#[tokio::test]
 async fn an_edit_that_spells_out_line_endings_changes_them() {
     check_edit(b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n").await;
 }

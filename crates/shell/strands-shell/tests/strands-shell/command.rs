@@ -66,6 +66,13 @@ fn a_config_sets_up_the_shell() {
 }
 
 #[test]
+fn a_config_may_be_utf_16() {
+    let (text, file) = ("\u{feff}[env]\r\nSTAGE = \"é\"\r\n", tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    assert_eq!(Config::load(&file).unwrap(), Config::from_toml(text).unwrap());
+}
+
+#[test]
 fn a_bad_config_names_the_key_and_line() {
     for (text, start) in [
         ("\numask = 22", "line 2: umask: invalid type"),
