@@ -25,11 +25,14 @@ class ChatModel:
     def __init__(self, *script: str | tuple[str, Json]) -> None:
         self.requests: list[Json] = []
         self.replies, model = list(script), self
+        # May answer a request in place of the script.
+        self.aside: Callable[[Json], str | None] = lambda request: None
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
-                model.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                reply = model.replies.pop(0) if model.replies else "The script has ended."
+                request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                model.requests.append(request)
+                reply = model.aside(request) or (model.replies.pop(0) if model.replies else "The script has ended.")
                 write = _response_events if self.path.endswith("/responses") else _events
                 body = write(reply, len(model.requests)).encode()
                 self.send_response(200)

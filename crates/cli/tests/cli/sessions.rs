@@ -57,6 +57,8 @@ fn continue_takes_the_latest_session() {
 #[test]
 fn the_journal_is_private_versioned_and_hidden_from_git() {
     let world = World::new();
+    // As a full disk leaves it.
+    world.write(".agent/sessions/s/.gitignore", "");
     turn(&world, "one", "1");
     assert_eq!(fs::metadata(world.workspace.join(JOURNAL)).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(world.read(JOURNAL).starts_with("{\"session\":{\"version\":1}}\n"));

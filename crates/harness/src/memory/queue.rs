@@ -40,7 +40,8 @@ impl Queue {
             .create_new(true)
             .mode(0o600)
             .open(&draft)?
-            .write_all(turn.as_bytes())?;
+            .write_all(turn.as_bytes())
+            .inspect_err(|_| drop(fs::remove_file(&draft)))?;
         fs::rename(&draft, draft.with_extension(EXTENSION))?;
         self.files()?.iter().rev().skip(MAX_TURNS).try_for_each(|file| remove(file))
     }

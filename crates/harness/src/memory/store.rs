@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,8 @@ use std::sync::Mutex;
 use rustix::fs::OFlags;
 use strands_context::memory::{gist, slug, terms};
 use strands_core::lock;
-use strands_core::text::clip;
-use strands_storage::create_private_dir;
+use strands_core::text::{clip, decode_lossy};
+use strands_storage::{create_private_dir, write_private};
 
 use super::index::Index;
 use super::queue::Queue;
@@ -105,17 +105,25 @@ impl Store {
         let append = || {
             if !self.directory.exists() {
                 create_private_dir(&self.directory)?;
-                std::fs::write(self.directory.join(super::IGNORE_FILE), "*\n")?;
+                // Left without that file, the directory would count as one that the user wants committed.
+                write_private(&self.directory.join(super::IGNORE_FILE), b"*\n")
+                    .inspect_err(|_| drop(fs::remove_dir(&self.directory)))?;
             }
-            let mut file = open(&path, OpenOptions::new().read(true).append(true).create(true))?;
             let mut old = Vec::new();
-            file.read_to_end(&mut old)?;
-            let present = lines(&String::from_utf8_lossy(&old));
+            match open(&path, OpenOptions::new().read(true)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                file => drop(file?.read_to_end(&mut old)?),
+            }
+            // UTF-16 becomes UTF-8, which is what gets added.
+            if old.contains(&0) {
+                old = decode_lossy(&old).as_bytes().to_vec();
+            }
+            let present = lines(&decode_lossy(&old));
             let ending = if old.contains(&b'\r') { "\r\n" } else { "\n" };
             let gap = if old.last().is_some_and(|&byte| byte != b'\n') { ending } else { "" };
             let new = fact.lines().filter(|line| !present.contains(&gist(line)));
-            file.write_all(new.fold(gap.to_owned(), |text, line| text + line + ending).as_bytes())?;
-            file.sync_data()
+            old.extend(new.fold(gap.to_owned(), |text, line| text + line + ending).bytes());
+            write_private(&path, &old)
         };
         append().map_err(|error: io::Error| Error::file("save", &path, error))
     }
@@ -177,7 +185,7 @@ pub(super) fn entry_name(file: &str) -> Option<&str> {
 pub(super) fn read_entry(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::with_capacity(1024);
     open(path, OpenOptions::new().read(true))?.take(MAX_ENTRY_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+    Ok(decode_lossy(&bytes).trim().replace("\r\n", "\n"))
 }
 
 /// Links are not followed: one could lead to any of the user's files.

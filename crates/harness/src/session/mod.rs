@@ -6,7 +6,7 @@ mod journal;
 mod upstream;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -228,9 +228,10 @@ impl Drop for Session {
 fn claim(folder: &Path) -> Result<File, TryLockError> {
     let prepare = || {
         create_private_dir(folder)?;
-        match File::create_new(folder.join(IGNORE)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            file => file?.write_all(b"*\n")?,
+        // A crash or a full disk can leave it empty, and it would then hide nothing.
+        let ignore = folder.join(IGNORE);
+        if !ignore.symlink_metadata().is_ok_and(|found| found.len() > 0) {
+            journal::open(&ignore, OpenOptions::new().write(true).create(true))?.write_all(b"*\n")?;
         }
         journal::open(&folder.join(LOCK), OpenOptions::new().append(true).create(true))
     };
