@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use strands_testkit::Server;
 
-use crate::support::{World, call, calls, finish, say};
+use crate::support::{World, calls, finish, say};
 
 const FILES: [(&str, &str); 8] = [
     (
@@ -28,8 +28,8 @@ fn requests(save: impl Fn(&str) -> Vec<u8>) -> String {
             ("shell", json!({"command": "echo $GREETING"})),
             ("read", json!({"path": "notes.txt"})),
             ("skills", json!({"skill_name": "tea"})),
+            ("subagent", json!({"agent_type": "aide", "task": "go"})),
         ]),
-        call("subagent", json!({"agent_type": "aide", "task": "go"})),
         say("helped"),
         say("done"),
     ]);
