@@ -23,6 +23,8 @@ pub struct Run {
     events: EventSink,
     limits: Limits,
     tally: Arc<Mutex<Tally>>,
+    /// Further bounds on parts of the run, outermost first, each with what its part has consumed.
+    parts: Vec<(Limits, Arc<Mutex<Tally>>)>,
 }
 
 /// Bounds on one invocation and its subagents together. They are checked before each model call, so the
@@ -60,12 +62,19 @@ impl Run {
             events: Arc::new(events),
             limits: Limits::default(),
             tally: Arc::default(),
+            parts: Vec::new(),
         }
     }
 
     /// Sets the limits.
     pub fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// The run for a part of the work that has bounds of its own, counted from now. Those of the whole hold too.
+    pub fn within(mut self, limits: Limits) -> Self {
+        self.parts.push((limits, Arc::default()));
+        self
     }
 
     /// The run for work inside a tool call. It shares the budget, ends when this one is cancelled, and
@@ -132,29 +141,43 @@ impl Run {
     pub(crate) fn charge(&self, model: &dyn Model, reply: &Reply) {
         let spend =
             Spend { usage: reply.usage, cost: reply.cost.or_else(|| model.price()?.cost(&reply.usage)) };
-        lock(&self.tally).spend += spend;
+        self.budgets().for_each(|(_, tally)| lock(tally).spend += spend);
         self.emit(Event::Spent(spend));
     }
 
     /// Counts one more turn, or says why there must not be one.
     pub(crate) fn begin_turn(&self) -> Result<(), StopReason> {
+        if self.cancel.is_cancelled() {
+            return Err(StopReason::Cancelled);
+        }
+        let mut budgets: Vec<_> = self.budgets().map(|(limits, tally)| (limits, lock(tally))).collect();
+        if let Some(reason) = budgets.iter().find_map(|(limits, tally)| tally.reached(limits)) {
+            return Err(reason);
+        }
+        budgets.iter_mut().for_each(|(_, tally)| tally.turns += 1);
+        Ok(())
+    }
+
+    /// Outermost first, which is also the order in which they are locked.
+    fn budgets(&self) -> impl Iterator<Item = (&Limits, &Mutex<Tally>)> {
+        let parts = self.parts.iter().map(|(limits, tally)| (limits, &**tally));
+        [(&self.limits, &*self.tally)].into_iter().chain(parts)
+    }
+}
+
+impl Tally {
+    fn reached(&self, limits: &Limits) -> Option<StopReason> {
         fn reached<T: PartialOrd>(used: Option<T>, limit: Option<T>) -> bool {
             used.zip(limit).is_some_and(|(used, limit)| used >= limit)
         }
-        let mut tally = lock(&self.tally);
-        let Spend { usage, cost } = tally.spend;
+        let Spend { usage, cost } = self.spend;
         let stops = [
-            (self.cancel.is_cancelled(), StopReason::Cancelled),
-            (reached(Some(tally.turns), self.limits.turns), StopReason::LimitTurns),
-            (reached(usage.total_tokens(), self.limits.total_tokens), StopReason::LimitTotalTokens),
-            (reached(usage.output_tokens, self.limits.output_tokens), StopReason::LimitOutputTokens),
-            (reached(cost, self.limits.cost), StopReason::LimitCost),
+            (reached(Some(self.turns), limits.turns), StopReason::LimitTurns),
+            (reached(usage.total_tokens(), limits.total_tokens), StopReason::LimitTotalTokens),
+            (reached(usage.output_tokens, limits.output_tokens), StopReason::LimitOutputTokens),
+            (reached(cost, limits.cost), StopReason::LimitCost),
         ];
-        if let Some((_, reason)) = stops.into_iter().find(|(stop, _)| *stop) {
-            return Err(reason);
-        }
-        tally.turns += 1;
-        Ok(())
+        stops.into_iter().find_map(|(stop, reason)| stop.then_some(reason))
     }
 }
 

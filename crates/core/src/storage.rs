@@ -13,6 +13,15 @@ pub trait Storage: Send + Sync {
     /// Sets the value. A reader sees the old one or the new one, never a part.
     async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()>;
 
+    /// Sets the value unless there is one, and says whether it did. This is how two writers of one session find
+    /// each other. The default reads and then writes; a store that can do both in one step should.
+    async fn create(&self, key: &str, value: Vec<u8>) -> io::Result<bool> {
+        if self.read(key).await?.is_some() {
+            return Ok(false);
+        }
+        self.write(key, value).await.map(|()| true)
+    }
+
     /// Removes the value, if there is one.
     async fn delete(&self, key: &str) -> io::Result<()>;
 

@@ -47,6 +47,11 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// Says why no call could ever work, so that a builder can refuse the tool.
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Runs the tool. An error is a result for the model, not a failure of the invocation.
     async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError>;
 }

@@ -37,7 +37,9 @@ pub mod usage_ping;
 pub mod wizard;
 
 pub use commands::Exporter;
-pub use controller::{Backend, Command, Controller, Fork, Relay, SessionInfo, TurnReport, Update, Updates};
+pub use controller::{
+    Backend, Command, Controller, Extraction, Fork, Relay, SessionInfo, TurnReport, Update, Updates,
+};
 pub use error::{Error, Result};
 pub use sandbox::{SandboxMode, SavedChanges};
 pub use services::{list_models, model_in_force};

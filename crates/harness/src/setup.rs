@@ -19,12 +19,15 @@ use crate::{Error, Result};
 /// The input of a session.
 #[derive(Debug, Clone)]
 pub struct Setup {
+    /// Where it runs.
     pub host: Host,
     /// The user's saved configuration.
     pub config: Config,
     /// The saved profile with this run's overrides.
     pub profile: Profile,
+    /// Choices for this run alone.
     pub options: Options,
+    /// What the program supplies itself.
     pub parts: Parts,
 }
 
@@ -39,7 +42,9 @@ pub struct Parts {
     pub tool_sandbox: Option<SandboxLayer>,
     /// More tools for every agent. One with the name of a built-in tool replaces it.
     pub tools: Vec<Arc<dyn Tool>>,
+    /// More hooks for every agent.
     pub hooks: Vec<Arc<dyn Hook>>,
+    /// More middleware for every agent.
     pub middleware: Vec<Arc<dyn Middleware>>,
     /// Consulted before the gate's own policies, which so judge a call as these leave it.
     pub interventions: Vec<Arc<dyn Intervention>>,
@@ -64,7 +69,9 @@ pub type SandboxLayer = Arc<dyn Fn(Arc<dyn Sandbox>) -> Arc<dyn Sandbox> + Send 
 pub struct Host {
     /// Absolute, with links resolved.
     pub workspace: PathBuf,
+    /// The directory that holds `.strands`.
     pub home: PathBuf,
+    /// Where temporary files go.
     pub temp_dir: PathBuf,
     /// This program, which also serves as its own worker processes.
     pub executable: PathBuf,
@@ -89,13 +96,16 @@ pub struct Options {
     pub self_config: bool,
     /// Whether the chat opens with setup, although it is not due.
     pub opens_wizard: bool,
+    /// Which calls need a person.
     pub permission_mode: PermissionMode,
     /// The mode that `/plan off` returns to.
     pub mode_after_plan: PermissionMode,
+    /// Where tools act.
     pub sandbox: SandboxMode,
     /// Whether the sandbox's launcher runs only from a turn's first command to the turn's end, for a program
     /// that holds many sessions. It stays for as long as a background process does.
     pub lazy_sandbox: bool,
+    /// Whether commands in the sandbox may use the network.
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.
     pub allow_write: Vec<PathBuf>,
@@ -116,6 +126,7 @@ pub struct Options {
     pub team: Option<Arc<TeamFile>>,
     /// Bounds on each turn.
     pub limits: Limits,
+    /// Changes to the profile's context management.
     pub context: ContextOverrides,
     /// What was amiss in gathering all this. The session shows it once, as it starts.
     pub warnings: Vec<String>,

@@ -72,7 +72,12 @@ fn from_methods(mut block: ItemImpl) -> Result<TokenStream> {
                 return Err(Error::new_spanned(receiver, text));
             }
         };
-        tools.push(describe(&options, &method.attrs, &mut method.sig, callee)?);
+        let tool = describe(&options, &method.attrs, &mut method.sig, callee)?;
+        let conditions = method.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+        tools.push(quote!(#(#conditions)* {
+            let __this = self.clone();
+            __tools.push(::std::sync::Arc::new(#tool));
+        }));
     }
     if tools.is_empty() {
         return Err(Error::new_spanned(
@@ -85,10 +90,9 @@ fn from_methods(mut block: ItemImpl) -> Result<TokenStream> {
         #block
         impl #parameters ::strands_rs::Toolkit for #owner #bounds {
             fn tools(self: ::std::sync::Arc<Self>) -> ::std::vec::Vec<::std::sync::Arc<dyn ::strands_rs::Tool>> {
-                ::std::vec![#({
-                    let __this = self.clone();
-                    ::std::sync::Arc::new(#tools)
-                }),*]
+                let mut __tools = ::std::vec::Vec::<::std::sync::Arc<dyn ::strands_rs::Tool>>::new();
+                #(#tools)*
+                __tools
             }
         }
     })
@@ -116,7 +120,8 @@ pub(crate) fn describe(
     let keep = signature.receiver().map(|_| quote!(let __this = __this.clone();));
     for input in &mut signature.inputs {
         let FnArg::Typed(parameter) = input else { continue };
-        let (owned, borrow) = owned(&parameter.ty)?;
+        let lent_option = lent_option(&parameter.ty);
+        let (owned, borrow) = owned(lent_option.unwrap_or(&parameter.ty))?;
         if last_name(&parameter.ty).is_some_and(|name| name == "ToolContext") {
             arguments.push(quote!(#borrow __cx));
             continue;
@@ -127,8 +132,15 @@ pub(crate) fn describe(
             ["doc", "serde", "schemars"].iter().any(|name| attribute.path().is_ident(name))
         };
         let for_schema = parameter.attrs.extract_if(.., is_for_schema);
+        let (owned, argument) = match lent_option {
+            Some(_) => (
+                quote!(::std::option::Option<#owned>),
+                quote!(__input.#field.as_ref().map(::std::borrow::Borrow::borrow)),
+            ),
+            None => (owned, quote!(#borrow __input.#field)),
+        };
         fields.push(quote!(#(#[doc = #explanation])* #(#for_schema)* #field: #owned));
-        arguments.push(quote!(#borrow __input.#field));
+        arguments.push(argument);
     }
     if let Some((stray, _)) = explained.first() {
         let text =
@@ -214,6 +226,17 @@ fn owned(parameter: &Type) -> Result<(TokenStream, Option<TokenStream>)> {
             Ok((holder, Some(quote!(&))))
         }
         _ => Ok((quote!(#parameter), None)),
+    }
+}
+
+/// The `&T` of an `Option<&T>`.
+fn lent_option(parameter: &Type) -> Option<&Type> {
+    let Type::Path(path) = parameter else { return None };
+    let option = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let syn::PathArguments::AngleBracketed(generics) = &option.arguments else { return None };
+    match generics.args.first()? {
+        syn::GenericArgument::Type(lent @ Type::Reference(_)) => Some(lent),
+        _ => None,
     }
 }
 

@@ -10,6 +10,8 @@ pub struct GuardrailId {
     pub id: String,
     /// A number, or `DRAFT`.
     pub version: String,
+    /// Whether, of a request, it checks only the user's latest text and images.
+    pub latest_message_only: bool,
 }
 
 impl GuardrailId {

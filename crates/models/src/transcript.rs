@@ -1,7 +1,8 @@
 //! A request body that only grows, so that a step encodes, copies and hashes only what is new.
 //!
 //! The body is one JSON object whose last field lists the conversation. The buffer holds it without its
-//! closing brackets and without cache points; both are spliced in as the body is sent.
+//! closing brackets and without cache points; both are spliced in as the body is sent. So are the wrappers
+//! that show a guardrail the latest message.
 //!
 //! Invariant: bytes in the buffer never change, so each request extends the one before it.
 
@@ -29,6 +30,10 @@ pub(crate) struct Transcript {
     pub(crate) ends_in_result: bool,
     /// What to insert where, in rising order.
     cache_points: VecDeque<(usize, &'static str)>,
+    /// Likewise, the two ends of each guarded block.
+    guards: Vec<(usize, &'static str)>,
+    /// Whether the model has spoken since those blocks, so that the next one displaces them.
+    guards_are_answered: bool,
     /// The SHA-256 state after this many bytes.
     hashed: Option<(digest::Context, usize)>,
 }
@@ -40,7 +45,15 @@ impl Transcript {
         head.pop();
         head.extend([if head.len() > 1 { ",\"" } else { "\"" }, list, "\":["]);
         let buffer = Arc::new(head.into_bytes());
-        Self { buffer, open_turn: None, ends_in_result: false, cache_points: VecDeque::new(), hashed: None }
+        Self {
+            buffer,
+            open_turn: None,
+            ends_in_result: false,
+            cache_points: VecDeque::new(),
+            guards: Vec::new(),
+            guards_are_answered: false,
+            hashed: None,
+        }
     }
 
     /// Puts `field` first in the object that `opening` starts. It is for a body that has not been sent.
@@ -51,7 +64,10 @@ impl Transcript {
         };
         let at = start + opening.len();
         Arc::make_mut(&mut self.buffer).splice(at..at, field.bytes().chain([b',']));
-        self.cache_points.iter_mut().for_each(|(offset, _)| *offset += field.len() + 1);
+        self.cache_points
+            .iter_mut()
+            .chain(&mut self.guards)
+            .for_each(|(offset, _)| *offset += field.len() + 1);
     }
 
     /// Adds an item to the list, or a block to the open turn.
@@ -60,8 +76,19 @@ impl Transcript {
         serde_json::to_writer(buffer, item).expect("a JSON value can be written to memory");
     }
 
+    /// Adds a block that is sent between `opening` and `closing`, until a later message displaces it.
+    pub(crate) fn push_guarded(&mut self, block: &Value, (opening, closing): (&'static str, &'static str)) {
+        if std::mem::take(&mut self.guards_are_answered) {
+            self.guards.clear();
+        }
+        let start = self.position() + usize::from(self.buffer.last() != Some(&b'['));
+        self.push(block);
+        self.guards.extend([(start, opening), (self.buffer.len(), closing)]);
+    }
+
     /// Sends later blocks to a `{"role", "content"}` item: the open one, if it has this role.
     pub(crate) fn open_turn(&mut self, role: Role) {
+        self.guards_are_answered |= role == Role::Assistant;
         match self.open_turn.replace(role) {
             Some(open) if open == role => return,
             Some(_) => Arc::make_mut(&mut self.buffer).extend(b"]}"),
@@ -95,7 +122,7 @@ impl Transcript {
 
     /// The SHA-256 of [`Transcript::body`].
     pub(crate) fn sha256(&mut self) -> Digest {
-        let settled = self.cache_points.front().map_or(self.buffer.len(), |&(offset, _)| offset);
+        let settled = self.splices().first().map_or(self.buffer.len(), |&(offset, _)| offset);
         let (state, done) = self.hashed.get_or_insert_with(|| (digest::Context::new(&digest::SHA256), 0));
         state.update(&self.buffer[*done..settled]);
         *done = settled;
@@ -119,11 +146,18 @@ impl Transcript {
         }
     }
 
+    /// In rising order. At one offset, a guard closes before a cache point follows it.
+    fn splices(&self) -> Vec<(usize, &'static str)> {
+        let mut splices: Vec<_> = self.guards.iter().chain(&self.cache_points).copied().collect();
+        splices.sort_by_key(|&(offset, _)| offset);
+        splices
+    }
+
     fn pieces_from(&self, mut start: usize) -> VecDeque<Bytes> {
         let buffer = Bytes::from_owner(Lent(self.buffer.clone()));
         let closing = (buffer.len(), if self.open_turn.is_some() { "]}]}" } else { "]}" });
         let mut pieces = VecDeque::new();
-        for &(offset, text) in self.cache_points.iter().chain([&closing]) {
+        for &(offset, text) in self.splices().iter().chain([&closing]) {
             pieces.extend([buffer.slice(start..offset), Bytes::from_static(text.as_bytes())]);
             start = offset;
         }

@@ -98,6 +98,10 @@ impl Tool for AgentTool {
         true
     }
 
+    fn check(&self) -> Result<(), String> {
+        self.node.check()
+    }
+
     async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError> {
         let Input { input } = parse_input(&input)?;
         if input.trim().is_empty() {

@@ -39,6 +39,9 @@ pub enum BuildError {
     /// This task of a workflow waits for itself, or for tasks that do.
     #[error("`{0}` can never start, because the dependencies form a cycle; for a loop, use a graph")]
     Cycle(String),
+    /// The node with this id could never run, as the second field says.
+    #[error("`{0}` cannot be a node: {1}")]
+    Unfit(String, String),
     /// A limit has a value that makes no sense.
     #[error("{0}")]
     BadLimit(&'static str),
@@ -69,6 +72,9 @@ pub enum TeamError {
     /// Another call is using the journal.
     #[error("the run is already in progress")]
     Busy,
+    /// The storage has records that this journal has not read. Nothing was overwritten.
+    #[error("the run has gone on since this journal was opened; open it again")]
+    Outdated,
     /// A response has this id, and no open interrupt does.
     #[error("no node waits for a response to `{0}`")]
     UnknownInterrupt(String),

@@ -114,6 +114,6 @@ impl Graph {
             plan.nodes[node].timeout = Some(timeout);
         }
         plan.analyse()?;
-        Ok(Team::new(plan, self.nodes))
+        Team::new(plan, self.nodes)
     }
 }

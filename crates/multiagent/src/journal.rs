@@ -42,8 +42,8 @@ pub(crate) struct Versioned<T> {
 }
 
 impl Journal {
-    /// The journal with this id in `storage`, with whatever was recorded there. Only one process may use it
-    /// at a time.
+    /// The journal with this id in `storage`, with whatever was recorded there. Of two that are open at once,
+    /// the second to write gets [`TeamError::Outdated`].
     pub async fn open(storage: Arc<dyn Storage>, id: &str) -> Result<Self, TeamError> {
         Self::load(Folder { storage, prefix: format!("multiagent/{id}") }).await
     }
@@ -90,7 +90,10 @@ impl Records {
         if let Some(folder) = &self.folder {
             let key = folder.key(self.list.len());
             let bytes = serde_json::to_vec(&Versioned::new(&record)).expect("a record has only text keys");
-            folder.storage.write(&key, bytes).await.map_err(|error| TeamError::Storage(key, error))?;
+            let stored = |error| TeamError::Storage(key.clone(), error);
+            if !folder.storage.create(&key, bytes).await.map_err(stored)? {
+                return Err(TeamError::Outdated);
+            }
         }
         self.list.push(record);
         Ok(())

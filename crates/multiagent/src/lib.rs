@@ -30,6 +30,7 @@ mod agent;
 mod as_tool;
 mod error;
 mod graph;
+mod hook;
 mod journal;
 mod mermaid;
 mod node;
@@ -42,6 +43,7 @@ mod workflow;
 pub use as_tool::AgentTool;
 pub use error::{BuildError, TeamError, TeamStop};
 pub use graph::{Graph, Join};
+pub use hook::NodeHook;
 pub use journal::Journal;
 pub use node::{
     FnNode, Handoff, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Peer, Upstream, node_fn,

@@ -23,6 +23,11 @@ pub trait Node: Send + Sync {
     /// Does the work. It should return soon after `cx.run` is cancelled; five seconds later it is dropped.
     async fn run(&self, call: NodeCall, cx: &NodeContext) -> Result<NodeOutcome, BoxError>;
 
+    /// Says why it could never run, so that a builder can refuse it.
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+
     /// The team inside this node, if any, so that it can be drawn.
     fn as_team(&self) -> Option<&Team> {
         None
@@ -142,6 +147,11 @@ impl NodeCall {
         Message::user(self.task.to_vec()).text()
     }
 
+    /// The response to the question `name`, which [`NodeOutcome::pause`] asked earlier in this step.
+    pub fn response(&self, name: &str) -> Option<&Value> {
+        self.responses.iter().rev().find(|(id, _)| id == name).map(|(_, response)| response)
+    }
+
     /// The task and everything else in this call, as input for a model. For an entry node it is just the task.
     pub fn prompt(&self) -> Vec<Block> {
         let mut sections = Vec::new();
@@ -181,6 +191,17 @@ impl NodeOutcome {
     pub fn of(status: NodeStatus) -> Self {
         Self { status, ..Self::default() }
     }
+
+    /// Pauses for a response. The node is then called again, and finds it with [`NodeCall::response`].
+    pub fn pause(name: &str, reason: impl Into<Value>) -> Self {
+        let (id, name) = (name.into(), name.into());
+        Self::of(NodeStatus::Interrupted(vec![Interrupt {
+            id,
+            name,
+            reason: reason.into(),
+            tool_use_id: None,
+        }]))
+    }
 }
 
 impl NodeStatus {
@@ -200,6 +221,10 @@ impl NodeStatus {
 impl<N: Node + ?Sized> Node for Arc<N> {
     async fn run(&self, call: NodeCall, cx: &NodeContext) -> Result<NodeOutcome, BoxError> {
         (**self).run(call, cx).await
+    }
+
+    fn check(&self) -> Result<(), String> {
+        (**self).check()
     }
 
     fn as_team(&self) -> Option<&Team> {

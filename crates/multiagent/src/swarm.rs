@@ -75,6 +75,6 @@ impl Swarm {
         plan.reset_on_revisit = self.reset_on_revisit;
         plan.limits.max_node_runs.get_or_insert(DEFAULT_MAX_NODE_RUNS);
         plan.entries.push(self.entry.map_or(Ok(0), |id| plan.find(&id, || "the entry".into()))?);
-        Ok(Team::new(plan, self.nodes))
+        Team::new(plan, self.nodes)
     }
 }

@@ -14,8 +14,8 @@ use crate::journal::{Records, Versioned};
 use crate::node::attempt;
 use crate::scheduler::Entry;
 use crate::{
-    Journal, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Plan, Record, Scheduler, TeamError,
-    TeamStop, mermaid,
+    BuildError, Journal, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Plan, Record, Scheduler,
+    TeamError, TeamStop, mermaid,
 };
 
 /// How long a cancelled node may take to wind up. It is longer than an agent gives its tools.
@@ -109,8 +109,11 @@ impl Team {
         self.nodes.get(self.plan.position(id)?)
     }
 
-    pub(crate) fn new(plan: Plan, nodes: Vec<Arc<dyn Node>>) -> Self {
-        Self { plan: Arc::new(plan), nodes: nodes.into() }
+    pub(crate) fn new(plan: Plan, nodes: Vec<Arc<dyn Node>>) -> Result<Self, BuildError> {
+        for (place, node) in plan.nodes.iter().zip(&nodes) {
+            node.check().map_err(|cause| BuildError::Unfit(place.id.clone(), cause))?;
+        }
+        Ok(Self { plan: Arc::new(plan), nodes: nodes.into() })
     }
 
     async fn drive(

@@ -82,7 +82,7 @@ impl Workflow {
         }
         match plan.edges.iter().find(|edge| edge.is_back) {
             Some(edge) => Err(BuildError::Cycle(plan.nodes[edge.to].id.clone())),
-            None => Ok(Team::new(plan, nodes)),
+            None => Team::new(plan, nodes),
         }
     }
 }

@@ -40,6 +40,16 @@ impl Storage for LocalFileStorage {
         spawn_blocking(move || write_private(&path, &value)).await?
     }
 
+    async fn create(&self, key: &str, value: Vec<u8>) -> io::Result<bool> {
+        let path = self.path(key)?;
+        spawn_blocking(move || match stage(&path, &value)?.persist_noclobber(&path) {
+            Ok(_) => Ok(true),
+            Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(refusal) => Err(refusal.error),
+        })
+        .await?
+    }
+
     async fn delete(&self, key: &str) -> io::Result<()> {
         unless_missing(tokio::fs::remove_file(self.path(key)?).await).map(drop)
     }
@@ -57,13 +67,18 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Replaces a file atomically and durably with one that only its owner can read, making its directory.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    stage(path, content)?.persist(path)?;
+    Ok(())
+}
+
+/// A synced temporary file beside `path`.
+fn stage(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let directory = path.parent().ok_or(ErrorKind::InvalidInput)?;
     create_private_dir(directory)?;
     let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(directory)?;
     file.write_all(content)?;
     file.as_file().sync_data()?;
-    file.persist(path)?;
-    Ok(())
+    Ok(file)
 }
 
 fn list_files(root: &Path, prefix: &str) -> io::Result<Vec<String>> {

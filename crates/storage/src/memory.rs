@@ -23,6 +23,13 @@ impl Storage for MemoryStorage {
         Ok(())
     }
 
+    async fn create(&self, key: &str, value: Vec<u8>) -> io::Result<bool> {
+        let mut values = lock(&self.0);
+        let is_new = !values.contains_key(check_key(key)?);
+        values.entry(key.to_owned()).or_insert(value);
+        Ok(is_new)
+    }
+
     async fn delete(&self, key: &str) -> io::Result<()> {
         lock(&self.0).remove(check_key(key)?);
         Ok(())

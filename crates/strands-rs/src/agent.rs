@@ -130,6 +130,15 @@ impl Agent {
         &self.description
     }
 
+    pub(crate) fn check_price(&self, limits: Limits) -> Result<()> {
+        if limits.cost.is_some() && self.model().price().is_none() {
+            let text =
+                format!("a cost limit cannot be enforced: the price of {} is unknown", self.model().id());
+            return Err(Error::invalid(text, "set it with `ModelConfig::price`, or limit tokens instead"));
+        }
+        Ok(())
+    }
+
     /// A run whose events go to the agent's watchers and to `more`.
     pub(crate) fn run(&self, mut more: Vec<EventSink>) -> Run {
         more.extend_from_slice(&self.watchers);

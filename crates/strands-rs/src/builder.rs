@@ -235,7 +235,7 @@ impl AgentBuilder {
             unsummarized_hint: "the conversation is intact: try again, or use a policy that drops older messages",
         };
         context.install(&mut core);
-        check_names(&core.tools)?;
+        check_tools(&core.tools)?;
 
         let conversation = match &self.session {
             Some(session) => session.open(&mut core).await.map_err(Error::Session)?,
@@ -292,7 +292,11 @@ fn repeated<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     names.find(|name| !seen.insert(*name))
 }
 
-fn check_names(tools: &[Arc<dyn Tool>]) -> Result<()> {
+pub(crate) fn check_tools(tools: &[Arc<dyn Tool>]) -> Result<()> {
+    for tool in tools {
+        let unfit = |cause| format!("`{}` cannot be a tool: {cause}", tool.spec().name);
+        tool.check().map_err(|cause| Error::Invalid { message: unfit(cause), hint: None })?;
+    }
     let names = || tools.iter().map(|tool| tool.spec().name.as_str());
     if let Some(name) = repeated(names()) {
         return Err(Error::invalid(

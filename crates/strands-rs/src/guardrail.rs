@@ -18,8 +18,15 @@ pub struct Guardrail {
 impl Guardrail {
     /// The guardrail with this id or ARN, in a version such as `"1"` or `"DRAFT"`.
     pub fn new(id: impl Into<String>, version: impl Into<String>) -> Self {
-        let which = GuardrailId { id: id.into(), version: version.into() };
+        let which = GuardrailId { id: id.into(), version: version.into(), latest_message_only: false };
         Self { which, input: Some("[User input redacted.]".into()), output: None }
+    }
+
+    /// Has it check, of each request, only the user's latest text and PNG or JPEG images. It then sees no tool
+    /// result or document, and each new message misses the prompt cache from the one before it on.
+    pub fn latest_message_only(mut self) -> Self {
+        self.which.latest_message_only = true;
+        self
     }
 
     /// Sets what replaces the input after a block: `[User input redacted.]` by default. `None` keeps it.

@@ -116,11 +116,7 @@ impl<'a, T: Send + 'static> Invocation<'a, T> {
         if let Start::Input(blocks) = &start {
             check_input(blocks, !agent.messages().is_empty())?;
         }
-        if options.limits.cost.is_some() && agent.model().price().is_none() {
-            let text =
-                format!("a cost limit cannot be enforced: the price of {} is unknown", agent.model().id());
-            return Err(Error::invalid(text, "set it with `ModelConfig::price`, or limit tokens instead"));
-        }
+        agent.check_price(options.limits)?;
         let mut run = agent.run(options.watchers).with_limits(options.limits);
         (run.cancel, run.steering, run.can_pause) = (options.cancel, options.steering, true);
         let work = async {

@@ -26,6 +26,8 @@ mod approval;
 mod builder;
 #[cfg(feature = "code")]
 mod code;
+#[cfg(feature = "harness")]
+mod coding_agent;
 mod config;
 #[cfg(feature = "decisions")]
 pub mod decisions;
@@ -34,8 +36,6 @@ mod error;
 mod guardrail;
 #[cfg(doctest)]
 mod guides;
-#[cfg(feature = "harness")]
-mod harness;
 mod invocation;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -55,12 +55,12 @@ pub use approval::{HumanInTheLoop, Question};
 pub use builder::{AgentBuilder, Plugin};
 #[cfg(feature = "code")]
 pub use code::enable_code_mode;
+#[cfg(feature = "harness")]
+pub use coding_agent::{Harness, HarnessBuilder};
 pub use config::AgentConfig;
 pub use error::{Error, Result};
 #[cfg(feature = "providers")]
 pub use guardrail::Guardrail;
-#[cfg(feature = "harness")]
-pub use harness::{Harness, HarnessBuilder};
 pub use invocation::{AgentResult, Invocation, Prompt};
 #[cfg(feature = "mcp")]
 pub use mcp::McpServer;
@@ -86,6 +86,10 @@ pub use strands_core::{
     Steering, StopReason, Storage, Tool, ToolCall, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
     ToolStatus, ToolUse, Unanswered, Usage, async_trait, hook, tool as tool_fn,
 };
+/// What the `strands` command, its chat and its ACP server run an agent through, for a front end of your own.
+/// [`HarnessBuilder::setup`] gives the [`Setup`](harness::Setup) to start from.
+#[cfg(feature = "harness")]
+pub use strands_harness as harness;
 pub use strands_macros::{ai_function, tool};
 #[cfg(feature = "providers")]
 pub use strands_models::Effort;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use strands_core::{BoxError, Change, Limits, RetryPolicy, async_trait};
+use strands_core::{BoxError, Change, RetryPolicy, async_trait};
 pub use strands_multiagent::*;
 
 use crate::Agent;
@@ -18,15 +18,13 @@ impl Agent {
 #[async_trait]
 impl Node for Agent {
     /// Runs a copy that starts from this agent's messages and state. The agent itself does not change.
+    ///
+    /// Its own limits bound each run, within those of its caller.
     async fn run(&self, mut call: NodeCall, cx: &NodeContext) -> Result<NodeOutcome, BoxError> {
-        if self.has_session {
-            return Err("an agent in a team or tool cannot have a session: its caller saves its work".into());
-        }
-        if self.limits != Limits::default() {
-            return Err("an agent in a team or tool cannot have limits: it shares those of its caller".into());
-        }
+        self.check()?;
         let mut cx = cx.clone();
         cx.run = self.watchers.iter().fold(cx.run, |run, watcher| run.watched_by(watcher.clone()));
+        cx.run = cx.run.within(self.limits);
         if self.retry != RetryPolicy::default() {
             cx.run.retry = self.retry;
         }
@@ -34,5 +32,12 @@ impl Node for Agent {
         let state = self.state().entries().into_iter().map(|(key, value)| Change::State { key, value });
         call.saved.insert(0, Arc::new(json!([history].into_iter().chain(state).collect::<Vec<_>>())));
         self.core.to_builder().run(call, &cx).await
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.has_session {
+            return Err("an agent in a team or tool cannot have a session: its caller saves its work".into());
+        }
+        self.check_price(self.limits).map_err(|error| error.to_string())
     }
 }

@@ -3,7 +3,11 @@
 //! Keys are `session/<id>/changes/<number>.json`. A `<number>.snapshot.json` holds the whole conversation, and
 //! all before it is deleted. One is written when the changes have come to outnumber the messages, so a step
 //! costs what is new; and after the history was rewritten, so what was redacted leaves the storage too.
+//!
+//! Invariant: each number has one writer. It is taken with [`Storage::create`], and since a snapshot frees the
+//! numbers up to its own, `session/<id>/snapshot` says first how far they are used up.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -18,13 +22,15 @@ use strands_core::{
 const VERSION: u32 = 1;
 const CHANGE: &str = ".json";
 const SNAPSHOT: &str = ".snapshot.json";
+const LATEST_SNAPSHOT: &str = "snapshot";
 const DIGITS: usize = 12;
 const MIN_CHANGES_PER_SNAPSHOT: usize = 64;
 const REQUESTS_AT_ONCE: usize = 16;
 
 /// A conversation that outlives the process: its messages, its state and its open interrupts.
 ///
-/// Each change is stored before it takes effect. One agent at a time may use a session.
+/// Each change is stored before it takes effect. Of two agents that use a session at once, the second to write
+/// fails, and overwrites nothing.
 #[derive(Clone)]
 pub struct Session {
     id: String,
@@ -35,6 +41,12 @@ pub struct Session {
 struct Entry<C> {
     version: u32,
     changes: C,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LatestSnapshot {
+    version: u32,
+    number: u64,
 }
 
 struct Log {
@@ -49,6 +61,8 @@ struct Position {
     rewritten: bool,
     /// An invocation checks the storage once. Any other write checks it each time.
     in_invocation: bool,
+    /// Hashes of the writes at `next` that failed or were dropped. One may be stored, though it took no effect.
+    abandoned: Vec<u64>,
 }
 
 /// Tends the log between invocations.
@@ -143,32 +157,68 @@ impl Session {
 }
 
 impl Log {
-    /// A copy that is out of date would overwrite newer changes, and could run an approved call again.
+    /// Finds a copy that is out of date before any hook has acted on it, and a session that was deleted.
     async fn check_current(&self) -> io::Result<()> {
         let stored = self.session.entries().await?.last().map_or(0, |(last, _)| last + 1);
-        if stored == lock(&self.position).next {
-            return Ok(());
-        }
-        let id = &self.session.id;
-        Err(io::Error::other(format!(
-            "`{id}` has changed in storage since this agent read it; build it again"
-        )))
+        let position = lock(&self.position);
+        let is_current =
+            stored == position.next || stored == position.next + 1 && !position.abandoned.is_empty();
+        if is_current { Ok(()) } else { Err(self.outdated()) }
     }
 
-    async fn write(&self, suffix: &str, changes: &[Change]) -> io::Result<()> {
-        let key = self.session.key(&format!("changes/{:0DIGITS$}{suffix}", lock(&self.position).next))?;
-        self.session.storage.write(&key, serde_json::to_vec(&Entry { version: VERSION, changes })?).await?;
-        lock(&self.position).next += 1;
-        Ok(())
+    fn outdated(&self) -> io::Error {
+        let id = &self.session.id;
+        io::Error::other(format!("`{id}` has changed in storage since this agent read it; build it again"))
+    }
+
+    fn key(&self, number: u64, suffix: &str) -> io::Result<String> {
+        self.session.key(&format!("changes/{number:0DIGITS$}{suffix}"))
+    }
+
+    /// Stores the next entry and gives its number, unless another agent has taken that.
+    async fn append(&self, changes: &[Change]) -> io::Result<u64> {
+        let (storage, number) = (&self.session.storage, lock(&self.position).next);
+        let (key, entry) =
+            (self.key(number, CHANGE)?, serde_json::to_vec(&Entry { version: VERSION, changes })?);
+        let abandoned = lock(&self.position).abandoned.clone();
+        lock(&self.position).abandoned.push(hash(&entry));
+        if !storage.create(&key, entry.clone()).await? {
+            let is_own = storage.read(&key).await?.is_some_and(|stored| abandoned.contains(&hash(&stored)));
+            if !is_own || storage.read(&self.key(number + 1, CHANGE)?).await?.is_some() {
+                lock(&self.position).abandoned.clear();
+                return Err(self.outdated());
+            }
+            storage.write(&key, entry).await?;
+        }
+        if let Some(latest) = storage.read(&self.session.key(LATEST_SNAPSHOT)?).await?
+            && number <= serde_json::from_slice::<LatestSnapshot>(&latest)?.number
+        {
+            storage.delete(&key).await?;
+            return Err(self.outdated());
+        }
+        let mut position = lock(&self.position);
+        (position.next, position.abandoned) = (number + 1, Vec::new());
+        Ok(number)
     }
 
     async fn snapshot(&self, conversation: &Conversation) -> io::Result<()> {
         let history = Change::Replace { start: 0, end: 0, messages: conversation.messages().to_vec() };
         let state =
             conversation.state().entries().into_iter().map(|(key, value)| Change::State { key, value });
-        let earlier = self.session.entries().await?.into_iter().map(|(_, key)| key).collect();
-        self.write(SNAPSHOT, &[history].into_iter().chain(state).collect::<Vec<_>>()).await?;
-        self.session.remove(earlier).await?;
+        let changes: Vec<_> = [history].into_iter().chain(state).collect();
+        // An empty entry takes the number. The snapshot sorts after it, and so stands in its place.
+        let (storage, number) = (&self.session.storage, self.append(&[]).await?);
+        let earlier = self.session.entries().await?.into_iter().filter(|(earlier, _)| *earlier <= number);
+        storage
+            .write(&self.key(number, SNAPSHOT)?, serde_json::to_vec(&Entry { version: VERSION, changes })?)
+            .await?;
+        storage
+            .write(
+                &self.session.key(LATEST_SNAPSHOT)?,
+                serde_json::to_vec(&LatestSnapshot { version: VERSION, number })?,
+            )
+            .await?;
+        self.session.remove(earlier.map(|(_, key)| key).collect()).await?;
         let mut position = lock(&self.position);
         (position.since_snapshot, position.rewritten) = (0, false);
         Ok(())
@@ -181,7 +231,7 @@ impl Recorder for Log {
         if !lock(&self.position).in_invocation {
             self.check_current().await?;
         }
-        self.write(CHANGE, std::slice::from_ref(change)).await?;
+        self.append(std::slice::from_ref(change)).await?;
         let mut position = lock(&self.position);
         position.since_snapshot += 1;
         position.rewritten |= rewrites(change);
@@ -243,6 +293,12 @@ impl Storage for Within {
         let keys = self.storage.list(&(self.prefix.clone() + prefix)).await?;
         Ok(keys.iter().filter_map(|key| key.strip_prefix(&self.prefix)).map(Into::into).collect())
     }
+}
+
+fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 /// Whether earlier entries hold something that this change takes out of the conversation.

@@ -8,7 +8,7 @@ use strands_core::{Block, CancellationToken, Env, Event, Run};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{Command, Update};
+use super::{Command, Extraction, Update};
 use crate::checkpoints::Target;
 use crate::commands::{self, Builtin, Input, Line, Spec, View};
 use crate::session::CatalogEntry;
@@ -17,6 +17,7 @@ use crate::{Error, Setup};
 /// Work that needs the agent to itself.
 pub(super) enum Job {
     Turn(Vec<Block>),
+    Extract(Vec<Block>, Extraction),
     /// A turn whose mentions are yet to be read.
     Typed(Input),
     Shell(String),
@@ -117,6 +118,7 @@ impl Inbox {
                 return self.cancel(running);
             }
             (Command::Prompt(input) | Command::Steer(input), _) => Job::Turn(input),
+            (Command::Extract(input, extraction), _) => Job::Extract(input, extraction),
             (Command::Resume(entry), _) => Job::Resume(entry),
             (Command::SetVariables(variables), _) => Job::SetVariables(variables),
             (Command::Compact, _) => Job::Compact,

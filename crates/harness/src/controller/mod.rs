@@ -4,6 +4,7 @@
 //! steer, cancel or approve, and queues the rest.
 
 mod changes;
+mod extraction;
 mod fork;
 mod inbox;
 mod meter;
@@ -17,6 +18,7 @@ mod team;
 
 use std::sync::{Arc, Weak};
 
+pub use extraction::Extraction;
 pub use fork::Fork;
 pub(crate) use fork::Seed;
 use futures_util::future::BoxFuture;
@@ -36,7 +38,7 @@ use crate::commands::{self, View};
 use crate::link::Link;
 use crate::plugins::todos::{self, Todo};
 use crate::services::{Origin, Services};
-use crate::{Result, Setup, context, session};
+use crate::{Error, Result, Setup, context, session};
 
 /// A handle on a running session. Dropping the last clone closes the session.
 #[derive(Debug, Clone)]
@@ -96,6 +98,9 @@ struct Live {
     /// Results that a cancelled or failed turn left behind wait for the next prompt.
     may_continue: bool,
     catalogued: bool,
+    /// Whether the journal has the start of the running turn. One that is refused earlier leaves no trace, or an
+    /// empty session would become the latest.
+    has_begun: bool,
     /// As the journal had them when it was last read.
     interruptions: Vec<usize>,
 }
@@ -114,6 +119,7 @@ impl Live {
             meter,
             may_continue: false,
             catalogued: false,
+            has_begun: false,
             interruptions: Vec::new(),
         };
         let warnings = session.read_journal().await?;
@@ -151,10 +157,11 @@ impl Live {
     /// Does a job, and gives the update that ends it.
     async fn work(&mut self, job: Job, inbox: &mut Inbox) -> Result<Option<Update>> {
         Ok(Some(match job {
-            Job::Turn(input) => Update::TurnEnded(self.turn(input, "", inbox).await),
+            Job::Turn(input) => Update::TurnEnded(self.turn(input, "", None, inbox).await),
+            Job::Extract(input, wanted) => Update::TurnEnded(self.turn(input, "", Some(wanted), inbox).await),
             Job::Typed(input) => {
                 let text = input.text.clone();
-                Update::TurnEnded(self.turn(input.into_blocks(), &text, inbox).await)
+                Update::TurnEnded(self.turn(input.into_blocks(), &text, None, inbox).await)
             }
             Job::Shell(script) => {
                 let run = self.new_run();
@@ -186,11 +193,17 @@ impl Live {
     }
 
     /// `typed` is the text whose mentions are attached.
-    async fn turn(&mut self, input: Vec<Block>, typed: &str, inbox: &mut Inbox) -> TurnReport {
+    async fn turn(
+        &mut self,
+        input: Vec<Block>,
+        typed: &str,
+        wanted: Option<Extraction>,
+        inbox: &mut Inbox,
+    ) -> TurnReport {
         let run = self.new_run();
         self.services.member.set_status(AgentStatus::Working);
         self.services.link.send(Update::TurnStarted { input: input.clone() });
-        let mut outcome = inbox.attend(&run, self.invoke(input, typed, &run)).await;
+        let mut outcome = inbox.attend(&run, self.invoke(input, typed, wanted, &run)).await;
         let stop_reason = outcome.as_ref().ok().map(|outcome| outcome.stop_reason);
         if !self.services.setup.detaches_tasks() {
             self.tasks.cancel_all().await;
@@ -204,7 +217,9 @@ impl Live {
         let mut spend = self.meter.take_spend();
         spend += self.services.memory.as_ref().map(|memory| memory.take_spend()).unwrap_or_default();
         self.spend += spend;
-        if let Some(session) = &self.services.session {
+        if std::mem::take(&mut self.has_begun)
+            && let Some(session) = &self.services.session
+        {
             let saved = session.end_turn(stop_reason, spend).map_err(AgentError::Record);
             outcome = outcome.and_then(|outcome| Ok(saved.map(|()| outcome)?));
         }
@@ -226,8 +241,17 @@ impl Live {
         }
     }
 
-    async fn invoke(&mut self, mut input: Vec<Block>, typed: &str, run: &Run) -> Result<Outcome> {
+    async fn invoke(
+        &mut self,
+        mut input: Vec<Block>,
+        typed: &str,
+        wanted: Option<Extraction>,
+        run: &Run,
+    ) -> Result<Outcome> {
         if let Some(file) = self.services.setup.options.team.clone() {
+            if wanted.is_some() {
+                return Err(Error::new("a team cannot give a typed answer"));
+            }
             return self.run_team(&file, input, run).await;
         }
         self.begin_turn(&Message::user(input.clone()).text(), run).await?;
@@ -236,12 +260,16 @@ impl Live {
         }
         input.extend(commands::expand_mentions(typed, &self.services, run).await);
         input.extend(self.services.self_config.take_report());
-        Ok(self.agent.invoke(input, run).await?)
+        Ok(match wanted {
+            Some(Extraction(invoke)) => invoke(&mut self.agent, input, run).await?,
+            None => self.agent.invoke(input, run).await?,
+        })
     }
 
     async fn begin_turn(&mut self, prompt: &str, run: &Run) -> Result<()> {
         if let Some(session) = &self.services.session {
             session.begin_turn(prompt).map_err(AgentError::Record)?;
+            self.has_begun = true;
             // What background tasks change from here on belongs to this turn.
             self.settle_checkpoint().await;
         }

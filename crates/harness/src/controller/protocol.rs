@@ -7,7 +7,7 @@ use strands_core::{
 };
 use strands_models::Effort;
 
-use super::Fork;
+use super::{Extraction, Fork};
 use crate::agents::AgentInfo;
 use crate::background::TaskInfo;
 use crate::checkpoints::{FileDiff, Rewound, Target, TurnSummary};
@@ -28,12 +28,19 @@ pub enum Command {
     Input(Input),
     /// Starts a turn with exactly this content.
     Prompt(Vec<Block>),
+    /// Likewise, for a typed answer, which is ready before [`Update::TurnEnded`]. Only the built-in agent can.
+    Extract(Vec<Block>, Extraction),
     /// Joins the running turn before its next model call, or else starts one.
     Steer(Vec<Block>),
     /// Stops the running turn or command. Queued prompts stay queued.
     Cancel,
     /// Answers an [`Update::ApprovalRequested`].
-    Approve { id: u64, approval: Approval },
+    Approve {
+        /// That of the question.
+        id: u64,
+        /// The answer.
+        approval: Approval,
+    },
     /// Adds allow rules and saves them in the user's configuration. Open questions that they settle are
     /// withdrawn, and those calls run.
     AlwaysAllow(Vec<String>),
@@ -75,36 +82,37 @@ pub enum Update {
     Ready(Box<SessionInfo>),
     /// An MCP server changed what it offers, and the turn that has just started has the new tools.
     ToolsChanged(Box<SessionInfo>),
-    /// The input is empty if results of background tasks started the turn.
-    TurnStarted {
-        input: Vec<Block>,
-    },
+    /// A turn has begun. The input is empty if results of background tasks started the turn.
+    TurnStarted { input: Vec<Block> },
+    /// Something happened in the agent's loop.
     Event(Event),
-    ApprovalRequested {
-        id: u64,
-        request: Box<ApprovalRequest>,
-        suggestions: Suggestions,
-    },
+    /// A call waits for [`Command::Approve`]. Only with [`Options::can_ask`](crate::Options).
+    ApprovalRequested { id: u64, request: Box<ApprovalRequest>, suggestions: Suggestions },
     /// The call was cancelled or has since been allowed, so the question needs no answer.
-    ApprovalWithdrawn {
-        id: u64,
-    },
+    ApprovalWithdrawn { id: u64 },
     /// An MCP server asks the user something. Only with [`Options::can_ask`](crate::Options).
     Elicitation(Arc<mcp::Elicitation>),
     /// At the start, after each reconfiguration, and whenever a command changes it.
     Granted(Granted),
     /// A background task was added or changed its status.
     Task(TaskInfo),
+    /// The last update of a turn.
     TurnEnded(TurnReport),
+    /// The answer to a slash command.
     Responded(Response),
+    /// The progress of a `!command`.
     Shell(ShellEvent),
     /// Only with [`Options::live_forks`](crate::Options), like `Agents`.
     Forked(Arc<Fork>),
     /// Every agent of the chat, whenever one joins, leaves, is renamed or changes its status.
     Agents(Vec<AgentInfo>),
+    /// Answers [`Command::Compact`].
     Compacted(Compaction),
+    /// Answers [`Command::Rewind`].
     Rewound(Rewound),
+    /// Answers [`Command::ListTurns`].
     Turns(Vec<TurnSummary>),
+    /// Answers [`Command::Diff`].
     Diff(Vec<FileDiff>),
     /// A command other than a prompt failed and changed nothing.
     Failed(Error),
@@ -123,7 +131,9 @@ pub struct SessionInfo {
     pub model: String,
     /// The levels that the model accepts.
     pub efforts: Vec<Effort>,
+    /// What the model is told about each tool.
     pub tools: Vec<ToolSpec>,
+    /// The MCP servers, and whether each has started.
     pub mcp: mcp::Status,
     /// Sorted by name. A prompt that starts with `/name` or `$name` uses one.
     pub skills: Vec<SkillInfo>,
@@ -133,15 +143,18 @@ pub struct SessionInfo {
     pub spend: Spend,
     /// The size of the next request.
     pub context_tokens: u64,
+    /// The agent's list of tasks.
     pub todos: Vec<Todo>,
 }
 
 /// How a turn ended.
 #[derive(Debug, Clone)]
 pub struct TurnReport {
+    /// Its stop reason and last text, or why it failed.
     pub outcome: Result<Outcome>,
     /// What the turn consumed, subagents and auxiliary calls included.
     pub spend: Spend,
+    /// What the session has consumed, this turn included.
     pub session_spend: Spend,
 }
 

@@ -85,6 +85,12 @@ impl Node for Member {
 /// Storage for JSON, in which no secret is written.
 pub(crate) struct MaskedStorage(pub(crate) LocalFileStorage, pub(crate) Arc<Secrets>);
 
+impl MaskedStorage {
+    fn masked(&self, value: &[u8]) -> Vec<u8> {
+        self.1.mask_json(&String::from_utf8_lossy(value)).into_owned().into()
+    }
+}
+
 #[async_trait]
 impl Storage for MaskedStorage {
     async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
@@ -92,8 +98,11 @@ impl Storage for MaskedStorage {
     }
 
     async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
-        let masked = self.1.mask_json(&String::from_utf8_lossy(&value)).into_owned();
-        self.0.write(key, masked.into()).await
+        self.0.write(key, self.masked(&value)).await
+    }
+
+    async fn create(&self, key: &str, value: Vec<u8>) -> io::Result<bool> {
+        self.0.create(key, self.masked(&value)).await
     }
 
     async fn delete(&self, key: &str) -> io::Result<()> {

@@ -177,3 +177,29 @@ async fn a_call_that_cannot_pause_is_refused_unless_a_callback_answers() {
     );
     assert_eq!(*lock(&asked), ["delete"]);
 }
+
+/// Runs again as a child process, whose standard input the test can write.
+#[tokio::test]
+async fn the_terminal_is_asked_about_each_call_and_the_end_of_input_refuses() {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    if std::env::var_os("IS_ASKING_CHILD").is_some() {
+        let calls = [1, 2, 3].map(|a| Step::call("add", json!({"a": a, "b": 0})));
+        let agent = crate::scripted(calls.into_iter().chain([Step::text("ok")])).0.tool(crate::add);
+        let mut agent = agent.intervention(HumanInTheLoop::new().ask_on_terminal()).build().await.unwrap();
+        agent.invoke("go").await.unwrap();
+        let ran: Vec<_> =
+            crate::results(&agent).iter().map(|text| !text.contains("CONFIRMATION_FAILED")).collect();
+        return assert_eq!(ran, [false, true, false]);
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.arg("approval::the_terminal_is_asked").env("IS_ASKING_CHILD", "1");
+    let mut child =
+        child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"n\n Y\r\n").unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let questions = [1, 2, 3].map(|a| format!(r#"Run `add` with {{"a":{a},"b":0}}? [y/n] "#));
+    assert_eq!(String::from_utf8_lossy(&output.stderr), questions.concat());
+}

@@ -93,3 +93,34 @@ async fn each_protocol_forces_a_call_and_asks_plainly_if_that_is_refused() {
         assert_eq!(sent, [Some(value), None], "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_guardrail_can_check_the_latest_message_alone() {
+    let server = Server::new(|_| Response::json(400, &json!({"message": "no"})));
+    let guardrail = Guardrail::new("g1", "1").latest_message_only();
+    let model =
+        config("bedrock/global.anthropic.claude-haiku-4-5-20251001-v1:0", &server).guardrail(guardrail);
+    let (model, cache) = (model.connect().unwrap(), &mut RequestCache::default());
+    let image = Block::Image(Image { format: ImageFormat::Png, source: MediaSource::new(b"png") });
+    let messages = [
+        Message::user(vec!["one".into()]),
+        Message::assistant(vec!["ok".into()]),
+        Message::user(vec!["two".into(), image]),
+        Message::assistant(vec![Block::ToolUse(ToolUse::new("c1", "add", json!({})))]),
+        Message::user(vec![Block::ToolResult(ToolResult::error("c1", "no"))]),
+    ]
+    .map(Arc::new);
+    for count in [1, 3, 5] {
+        let (tools, messages) = (&[add().spec().clone()], &messages[..count]);
+        model.stream(ModelRequest { system: "", tools, messages, cache }, &|_| {}).await.unwrap_err();
+    }
+    let guarded = |body: Value| -> Vec<Value> {
+        let blocks =
+            body["messages"].as_array().unwrap().iter().flat_map(|turn| turn["content"].as_array().unwrap());
+        blocks.filter_map(|block| block.get("guardContent").cloned()).collect()
+    };
+    let text = |text| json!({"text": {"text": text}});
+    let second = vec![text("two"), json!({"image": {"format": "png", "source": {"bytes": "cG5n"}}})];
+    let sent: Vec<_> = server.requests().iter().map(|request| guarded(request.json())).collect();
+    assert_eq!(sent, [vec![text("one")], second.clone(), second]);
+}

@@ -1,6 +1,8 @@
 //! Sessions, context and memory.
 
+use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use strands_rs::testing::{ScriptedModel, Step};
 use strands_rs::*;
@@ -100,4 +102,85 @@ async fn memories_are_learned_saved_and_recalled_by_another_agent() {
     agent.memory(Memory::new(storage)).build().await.unwrap().invoke("What do I drink?").await.unwrap();
     let recalled = "<memory>\n<entry source=\"memory\">The user drinks &lt;green&gt; tea.</entry>\n</memory>";
     assert_eq!(model.requests()[0].messages[0].content[1], Block::injected("memory", recalled));
+}
+
+const OUTDATED: &str =
+    "cannot use the session: `s` has changed in storage since this agent read it; build it again";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_two_agents_that_answer_one_interrupt_at_once_only_one_runs_the_call() {
+    for _ in 0..10 {
+        let (directory, runs) = (tempfile::tempdir().unwrap(), Arc::new(AtomicUsize::new(0)));
+        let counter = runs.clone();
+        let pay = tool_fn("pay", "Pays.", move |_, _: std::collections::BTreeMap<String, Value>| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            async { Ok(ToolOutput::from("paid".to_owned())) }
+        });
+        let agent = scripted([Step::call("pay", json!({})), Step::text("done")]).0.tool(pay);
+        let session = Session::new("s", Arc::new(LocalFileStorage::new(directory.path())));
+        let agent = agent.intervention(HumanInTheLoop::new()).session(session);
+        let mut first = agent.clone().build().await.unwrap();
+        let yes = [(first.invoke("go").await.unwrap().interrupts.remove(0).id, "yes")];
+        let mut second = agent.clone().build().await.unwrap();
+
+        let (one, other) =
+            tokio::join!(first.resume(yes.clone()).into_future(), second.resume(yes).into_future());
+        let mut ends = [one, other].map(|end| end.map_or_else(|error| format!("{error:?}"), |end| end.text));
+        ends.sort();
+        assert_eq!((ends, runs.load(Ordering::Relaxed)), ([OUTDATED, "done"].map(String::from), 1));
+        assert_eq!(results(&agent.build().await.unwrap()), ["paid"]);
+    }
+}
+
+#[tokio::test]
+async fn an_agent_that_is_overtaken_in_an_invocation_overwrites_nothing() {
+    // After 50 more invocations, a snapshot has deleted the entry that the slow agent writes next.
+    for count in [1, 50] {
+        let session = Session::new("s", storage());
+        let model = ScriptedModel::from_fn(200_000, |_| Step::text("ok"));
+        let agent = Agent::builder().model(model).session(session.clone());
+        let mut slow = scripted([Step::Hang("so")]).0.session(session).build().await.unwrap();
+        let mut stream = slow.stream("slow");
+        stream.next_text().await.unwrap();
+        let mut fast = agent.clone().build().await.unwrap();
+        for _ in 0..count {
+            fast.invoke("fast").await.unwrap();
+        }
+        stream.cancel();
+        assert_eq!(format!("{:?}", stream.finish().await.unwrap_err()), OUTDATED);
+        assert_eq!(agent.build().await.unwrap().messages(), fast.messages());
+    }
+}
+
+/// Stores a value, and the first time never says so. It has only the methods that a storage must have.
+#[derive(Default)]
+struct LosesAReply(MemoryStorage, AtomicBool);
+
+#[async_trait]
+impl Storage for LosesAReply {
+    async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        self.0.read(key).await
+    }
+
+    async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
+        self.0.write(key, value).await?;
+        if self.1.swap(true, Ordering::Relaxed) { Ok(()) } else { std::future::pending().await }
+    }
+
+    async fn delete(&self, key: &str) -> io::Result<()> {
+        self.0.delete(key).await
+    }
+
+    async fn list(&self, prefix: &str) -> io::Result<Vec<String>> {
+        self.0.list(prefix).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_invocation_that_is_dropped_in_a_write_leaves_an_agent_that_goes_on() {
+    let agent = scripted([Step::text("ok")]).0.session(Session::new("s", Arc::new(LosesAReply::default())));
+    let mut first = agent.clone().build().await.unwrap();
+    tokio::time::timeout(std::time::Duration::from_secs(1), first.invoke("dropped")).await.unwrap_err();
+    first.invoke("again").await.unwrap();
+    assert_eq!(texts(&agent.build().await.unwrap()), ["again", "ok"]);
 }

@@ -221,3 +221,26 @@ async fn a_configuration_picks_among_the_offered_tools() {
     assert!(refusal("[]").to_string().contains("expected a map"));
     assert_eq!(refusal(r#"{"tools": ["sub"]}"#).hint(), Some("the program offers [add, get-weather]"));
 }
+
+#[tokio::test]
+async fn an_optional_parameter_can_borrow_and_a_method_can_be_conditional() {
+    struct Finder;
+
+    #[strands_rs::tool]
+    impl Finder {
+        /// Finds.
+        #[tool]
+        fn find(&self, word: Option<&str>, pages: Option<&[u8]>, limit: Option<&u8>) -> String {
+            format!("{word:?} {pages:?} {limit:?}")
+        }
+
+        /// Is not compiled.
+        #[cfg(not(test))]
+        #[tool]
+        fn absent(&self) {}
+    }
+    let agent = crate::scripted([]).0.tool(Finder).build().await.unwrap();
+    assert_eq!(agent.tools().len(), 1);
+    let found = agent.call_tool("find", json!({"word": "a", "pages": [1]})).await;
+    assert_eq!(found.text(), r#"Some("a") Some([1]) None"#);
+}

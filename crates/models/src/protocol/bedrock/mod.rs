@@ -3,7 +3,7 @@
 mod decoder;
 
 use serde_json::{Map, Value, json};
-use strands_core::{Role, ToolSpec};
+use strands_core::{ImageFormat, Role, ToolSpec};
 use strands_http::percent_encode;
 
 use super::{Optional, Protocol, declaration, schema, set};
@@ -80,6 +80,20 @@ impl Converse {
         block
     }
 
+    /// What to send around a block so that the guardrail checks it and passes over the rest.
+    fn guard(&self, role: Role, part: &Part<'_>) -> Option<(&'static str, &'static str)> {
+        self.guardrail.as_ref().filter(|guardrail| guardrail.latest_message_only && role == Role::User)?;
+        match part {
+            Part::Text(_) => Some((r#"{"guardContent":{"text":"#, "}}")),
+            Part::Media(Media::Image(image))
+                if matches!(image.format, ImageFormat::Png | ImageFormat::Jpeg) =>
+            {
+                Some((r#"{"guardContent":"#, "}"))
+            }
+            _ => None,
+        }
+    }
+
     fn takes_cache_point_after(&self, part: &Part<'_>) -> bool {
         match part {
             Part::Text(_) => true,
@@ -126,7 +140,7 @@ impl Protocol for Converse {
             }
             out.ends_in_result = is_result;
             out.open_turn(turn.role);
-            out.push(&match part {
+            let block = match part {
                 Part::Text(text) => json!({"text": text}),
                 Part::Media(media) => media_block(*media, out.position()),
                 Part::Reasoning(reasoning) => match &reasoning.redacted_content {
@@ -141,7 +155,11 @@ impl Protocol for Converse {
                 }
                 Part::Result(result) => self.result(result, out.position()),
                 Part::Data(_) => continue,
-            });
+            };
+            match self.guard(turn.role, part) {
+                Some(wrapper) => out.push_guarded(&block, wrapper),
+                None => out.push(&block),
+            }
         }
         let last = caption.as_ref().or(turn.parts.last());
         if self.caching.is_on()

@@ -3,14 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use strands_core::{
     Approval, Approver, Block, CancellationToken, Event, EventSink, Hook, Intervention, Limits, Message,
-    Middleware, Model, Sandbox, ToolSpec,
+    Middleware, Model, Output, Sandbox, ToolSpec,
 };
 use strands_harness::config::{Config, ProfileDraft, document};
-use strands_harness::{Command, Controller, Host, Options, Parts, SessionInfo, Setup, Update, Updates};
+use strands_harness::{
+    Command, Controller, Extraction, Host, Options, Parts, SessionInfo, Setup, Update, Updates,
+};
 
+use crate::builder::check_tools;
 use crate::invocation::check_input;
 use crate::{AgentResult, AgentStream, Error, IntoTools, Prompt, Result, code};
 
@@ -72,7 +77,26 @@ impl Harness {
     /// Like [`Harness::invoke`], giving each event as it happens.
     pub fn stream(&mut self, prompt: impl Into<Prompt>) -> AgentStream<'_> {
         let (input, cancel) = (prompt.into().0, CancellationToken::new());
-        AgentStream::new(cancel.clone(), |watcher| Box::pin(self.turn(input, watcher, cancel)))
+        AgentStream::new(cancel.clone(), |watcher| Box::pin(self.turn(input, None, watcher, cancel)))
+    }
+
+    /// Answers a prompt with a value of the type `T`, as [`Agent::extract`](crate::Agent::extract) does.
+    pub async fn extract<T>(&mut self, prompt: impl Into<Prompt>) -> Result<T>
+    where
+        T: DeserializeOwned + JsonSchema + Send + 'static,
+    {
+        let result = self.stream_with(prompt, Output::new()).finish().await?;
+        result.output.ok_or(Error::Stopped(result.stop_reason))
+    }
+
+    /// Like [`Harness::stream`], for a typed answer with checks of your own or a limit on attempts.
+    pub fn stream_with<T: Send + 'static>(
+        &mut self,
+        prompt: impl Into<Prompt>,
+        output: Output<T>,
+    ) -> AgentStream<'_, T> {
+        let (input, cancel) = (prompt.into().0, CancellationToken::new());
+        AgentStream::new(cancel.clone(), |watcher| Box::pin(self.turn(input, Some(output), watcher, cancel)))
     }
 
     /// Every message since the harness was built, after those of a resumed session.
@@ -96,31 +120,39 @@ impl Harness {
         while !matches!(self.updates.recv().await, Some(Update::Closed) | None) {}
     }
 
-    async fn turn(
+    async fn turn<T: Send + 'static>(
         &mut self,
         input: Vec<Block>,
+        output: Option<Output<T>>,
         watcher: EventSink,
         cancel: CancellationToken,
-    ) -> Result<AgentResult> {
+    ) -> Result<AgentResult<T>> {
         check_input(&input, !self.transcript.is_empty())?;
+        if output.is_some() && self.info.setup.parts.backend.is_some() {
+            return Err(Error::invalid("only the built-in agent gives typed answers", "ask for text"));
+        }
         if self.in_turn {
-            drop(self.follow(&|_| {}, &CancellationToken::new()).await);
+            drop(self.follow::<()>(&|_| {}, &CancellationToken::new()).await);
         }
         self.backlog.drain(..).for_each(&*watcher);
-        self.controller.send(Command::Prompt(input));
+        let (extraction, answer) = output.map(Extraction::new).unzip();
+        self.controller.send(match extraction {
+            Some(extraction) => Command::Extract(input, extraction),
+            None => Command::Prompt(input),
+        });
         self.in_turn = true;
         let mut abandoned = CancelOnDrop(Some(self.controller.clone()));
-        let result = self.follow(&*watcher, &cancel).await;
+        let result = self.follow::<T>(&*watcher, &cancel).await;
         abandoned.0 = None;
-        result
+        Ok(AgentResult { output: answer.and_then(|mut answer| answer.try_recv().ok()), ..result? })
     }
 
     /// Reads updates until the turn ends.
-    async fn follow(
+    async fn follow<T>(
         &mut self,
         watcher: &(dyn Fn(Event) + Sync),
         cancel: &CancellationToken,
-    ) -> Result<AgentResult> {
+    ) -> Result<AgentResult<T>> {
         // Dropping this withdraws the questions that are still open.
         let mut questions = tokio::task::JoinSet::new();
         let mut started = false;
@@ -256,9 +288,10 @@ impl HarnessBuilder {
         self
     }
 
-    /// Checks the profile, opens the session and starts MCP servers. It sends nothing to the model.
-    pub async fn build(self) -> Result<Harness> {
-        let (mut profile, mut warnings) = self.profile.finish().map_err(invalid_profile)?;
+    /// What [`build`](Self::build) starts, for a front end that drives the [`Controller`] itself.
+    pub fn setup(&self) -> Result<Setup> {
+        check_tools(&self.parts.tools)?;
+        let (mut profile, mut warnings) = self.profile.clone().finish().map_err(invalid_profile)?;
         if !code::is_enabled() && profile.builtin_tools.programmatic_tool_caller.0.take().is_some() {
             warnings.push(format!("code mode is off; for it, {}", code::HINT));
         }
@@ -269,10 +302,15 @@ impl HarnessBuilder {
         let workspace =
             workspace.map_err(|error| strands_harness::Error::file("work in", &self.workspace, error))?;
         let host = Host { workspace, ..Host::of_this_process()? };
-        let mut setup = Setup { host, config: Config::default(), profile, options, parts: self.parts };
+        let mut setup =
+            Setup { host, config: Config::default(), profile, options, parts: self.parts.clone() };
         self.edits.iter().for_each(|edit| edit(&mut setup));
+        Ok(setup)
+    }
 
-        let (controller, mut updates) = Controller::start(setup).await?;
+    /// Checks the profile, opens the session and starts MCP servers. It sends nothing to the model.
+    pub async fn build(self) -> Result<Harness> {
+        let (controller, mut updates) = Controller::start(self.setup()?).await?;
         let (mut backlog, mut transcript) = (Vec::new(), Vec::new());
         let info = loop {
             match updates.recv().await.ok_or_else(closed)? {
