@@ -11,12 +11,16 @@ const snapshots = new WeakMap();
 
 class Shell {
   #native;
+  /** Replaced, never changed, so that a call which waits its turn keeps those that it was made with. */
   #handlers;
+  /** Shared with its forks. */
+  #family;
 
-  constructor(key, native, handlers) {
+  constructor(key, native, handlers = new Map(), family = Symbol("family")) {
     if (key !== PRIVATE) throw new TypeError("use `await Shell.create()`");
     this.#native = native;
-    this.#handlers = new Map(handlers);
+    this.#handlers = handlers;
+    this.#family = family;
   }
 
   static async create(config) {
@@ -30,19 +34,26 @@ class Shell {
     const { stdin, timeout, encoding, signal, onOutput } = runOptions(options);
     refuseReentry(this.#native);
     signal?.throwIfAborted();
+    const [handlers, reading] = [this.#handlers, new Set()];
     let job, failure;
     const fail = (error) => {
       failure ??= { error };
       callNow(job, "cancel");
     };
     const abort = () => fail(signal.reason);
+    const read = (channel, data) => {
+      const result = onOutput(channel, data);
+      if (typeof result?.then !== "function") return;
+      const settled = Promise.resolve(result).then(() => reading.delete(settled), fail);
+      reading.add(settled);
+    };
     const outcome = await new Promise((resolve) => {
       const listener = (event) => {
         const [kind, first, second] = event;
         try {
-          if (kind === "command") serve(this.#native, this.#handlers.get(second.name), first, second);
+          if (kind === "command") serve(this.#native, handlers.get(second.name), first, second);
           else if (kind !== "output") resolve(event);
-          else if (!failure) onOutput(first, second);
+          else if (!failure) read(first, second);
         } catch (error) {
           fail(error);
         }
@@ -51,6 +62,7 @@ class Shell {
       signal?.addEventListener("abort", abort);
     });
     signal?.removeEventListener("abort", abort);
+    if (reading.size && !failure) await Promise.all(reading);
     if (failure) throw failure.error;
     return unwrap(outcome);
   }
@@ -94,24 +106,28 @@ class Shell {
   async register(name, handler, options) {
     if (typeof handler !== "function") throw new TypeError(`handler: expected a function, got ${typeof handler}`);
     const { stdin = true } = known(options, ["stdin"]);
-    this.#handlers.set(name, handler);
+    if (typeof stdin !== "boolean") throw new TypeError(`stdin: expected a boolean, got ${typeof stdin}`);
+    refuseReentry(this.#native);
+    this.#handlers = new Map(this.#handlers).set(name, handler);
     await this.#call("register", name, stdin);
   }
 
   async snapshot() {
     const snapshot = Object.freeze({ [Symbol.toStringTag]: "Snapshot" });
-    snapshots.set(snapshot, { native: await this.#call("snapshot"), handlers: [...this.#handlers] });
+    snapshots.set(snapshot, { handlers: this.#handlers, family: this.#family, native: await this.#call("snapshot") });
     return snapshot;
   }
 
   async restore(snapshot) {
     const taken = snapshots.get(snapshot);
+    refuseReentry(this.#native);
+    if (taken?.family === this.#family) this.#handlers = new Map([...this.#handlers, ...taken.handlers]);
     await this.#call("restore", taken?.native ?? snapshot);
-    for (const [name, handler] of taken.handlers) this.#handlers.set(name, handler);
   }
 
   async fork() {
-    return new Shell(PRIVATE, await this.#call("fork"), this.#handlers);
+    const handlers = this.#handlers;
+    return new Shell(PRIVATE, await this.#call("fork"), handlers, this.#family);
   }
 
   changes(since) {

@@ -138,3 +138,28 @@ test("the process waits for a run, but not for an idle shell or after exit()", (
     assert.deepEqual([done.status, done.stdout], [0, "ok\n"]);
   }
 });
+
+test("a run waits for an async reader, and rejects if that does", async () => {
+  const [shell, got] = [await Shell.create(), []];
+  const later = () => new Promise((resolve) => setTimeout(resolve, 20));
+  await shell.run("echo a", { onOutput: (_, data) => later().then(() => got.push(text(data))) });
+  assert.deepEqual(got, ["a\n"]);
+  for (const script of ["echo", "echo; sleep 100"]) {
+    await assert.rejects(shell.run(script, { onOutput: () => later().then(() => assert.fail("enough")) }), /enough/);
+  }
+});
+
+test("a command is replaced in the order of the calls, and not by a call that fails", async () => {
+  const [shell, other] = [await Shell.create(), await Shell.create()];
+  await Promise.all([shell.register("which-one", () => "old"), other.register("which-one", () => "other")]);
+  const [run, fork, snapshot] = [shell.run("which-one"), shell.fork(), shell.snapshot()];
+  await shell.register("which-one", () => "new");
+  await assert.rejects(shell.register("which-one", () => "bad", { stdin: "no" }), TypeError);
+  await assert.rejects(shell.restore(await other.snapshot()), RangeError);
+  const taken = await snapshot;
+  const runs = [run, (await fork).run("which-one"), shell.run("which-one")];
+  const restored = shell.restore(taken);
+  runs.push(shell.run("which-one"));
+  await restored;
+  assert.deepEqual((await Promise.all(runs)).map((output) => output.stdout), ["old", "old", "new", "old"]);
+});

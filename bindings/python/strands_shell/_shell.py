@@ -77,6 +77,12 @@ class Shell(Files):
         Files, variables, functions and the directory last to the next run. `on_output(channel, data)` gets the output
         as it is written, and `Output` then has none.
         """
+        if on_output is not None:
+            from inspect import iscoroutinefunction
+
+            _check_callable("on_output", on_output)
+            if iscoroutinefunction(on_output):
+                raise TypeError("on_output: a coroutine function needs run_async")
         return self._checked().run(command, stdin, timeout, on_output, self._dispatch)
 
     def cancel(self) -> None:
@@ -107,10 +113,11 @@ class Shell(Files):
 
         All of standard input is read before it is called, unless `stdin` is false.
         """
-        if not callable(function):
-            raise TypeError(f"function: expected a callable, got {type(function).__name__}")
-        self._functions[name] = function
+        _check_callable("function", function)
+        # Another thread may call a new command as soon as it exists, but an old one stays until its turn has come.
+        self._functions.setdefault(name, function)
         self._call("register", name, stdin)
+        self._functions[name] = function
 
     def snapshot(self) -> Snapshot:
         """The present state, for `restore` and `changes`. It copies no file."""
@@ -160,6 +167,8 @@ class Shell(Files):
         """As `run`. Cancelling the task stops the script. `on_output` is called on the loop, and may be async."""
         from ._asyncio import run
 
+        if on_output is not None:
+            _check_callable("on_output", on_output)
         return await run(self, self._native.job(command, stdin, timeout), on_output)
 
     async def read_file_async(self, path: Path, **kwargs: object) -> bytes:
@@ -209,6 +218,11 @@ class Shell(Files):
         from ._commands import Command
 
         Command(self._native, native, call)._begin(self._functions[call["name"]], start)
+
+
+def _check_callable(name: str, value: object) -> None:
+    if not callable(value):
+        raise TypeError(f"{name}: expected a callable, got {type(value).__name__}")
 
 
 def _changes(changes: list[dict[str, Any]]) -> list[Change]:

@@ -298,3 +298,27 @@ def test_running_a_script_imports_nothing_slow():
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
     assert all(getattr(strands_shell, name) for name in strands_shell.__all__)
+
+
+def test_a_reader_that_cannot_read_is_refused_before_the_script_runs():
+    async def reader(channel, data):
+        raise AssertionError("never called")
+
+    shell = Shell()
+    for on_output, message in [(5, "on_output: expected a callable, got int"), (reader, "needs run_async")]:
+        with pytest.raises(TypeError, match=message):
+            shell.run("ran=1; echo", on_output=on_output)
+    assert shell.get_env("ran") is None
+
+
+def test_a_command_is_replaced_in_its_turn_and_not_by_a_call_that_fails():
+    shell, started = Shell(), threading.Event()
+    shell.register("which-one", lambda _: "old")
+    with pytest.raises(TypeError):
+        shell.register("which-one", lambda _: "bad", stdin="no")
+    shell.register("started", lambda _: started.set())
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(shell.run, "started; sleep 0.1; which-one")
+        assert started.wait(20)
+        shell.register("which-one", lambda _: "new")
+    assert (run.result().stdout, shell.run("which-one").stdout) == ("old", "new")
