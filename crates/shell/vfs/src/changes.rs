@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use crate::host::Stamp;
 use crate::node::Place;
-use crate::tree::{Body, Id, Slot};
+use crate::tree::{Body, Directory, Id, Slot, Tree};
 use crate::{
     Bind, Bytes, Error, Kind, Metadata, Mode, Node, Open, Quota, Result, Snapshot, State, Vfs, path,
 };
+
+/// The names in a directory, each with what it stood for and what it stands for now.
+type Children = BTreeMap<Arc<[u8]>, [Option<Node>; 2]>;
 
 /// A path that was added, removed or modified. A directory is listed before what it holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,16 +76,10 @@ impl Vfs {
             }
             let before = from.as_ref().map(|node| node.metadata(&old)).transpose()?;
             let after = to.as_ref().map(|node| node.metadata(self)).transpose()?;
-            let mut children = BTreeMap::<_, [Option<Node>; 2]>::new();
-            for (side, (fs, node, metadata)) in
-                [(&old, &from, before), (self, &to, after)].into_iter().enumerate()
-            {
-                for node in node.iter().filter(|_| metadata.is_some_and(|it| it.is_dir())) {
-                    for entry in fs.state().tree.entries(&node.0)? {
-                        children.entry(entry.name).or_default()[side] = Some(entry.node);
-                    }
-                }
-            }
+            let children = children_to_compare([
+                (&base.0, from.as_ref().filter(|_| before.is_some_and(|it| it.is_dir()))),
+                (&self.state().tree, to.as_ref().filter(|_| after.is_some_and(|it| it.is_dir()))),
+            ])?;
             pending.extend(
                 children.into_iter().rev().map(|(name, [from, to])| (path::join(&path, &name), from, to)),
             );
@@ -221,6 +218,55 @@ impl State {
         }
         self.unlink(&Place::Memory(id), quota).map(|()| true)
     }
+}
+
+/// What may differ between two directories, either of which may be missing.
+fn children_to_compare(sides: [(&Tree, Option<&Node>); 2]) -> Result<Children> {
+    let in_memory = sides.map(|(tree, node)| match node?.0 {
+        Place::Memory(id) if let Body::Directory(directory) = &tree.get(id).ok()?.body => {
+            Some((tree, &**directory))
+        }
+        _ => None,
+    });
+    let lower = |it: &Directory| it.lower.as_ref().map(|(mount, at)| (Arc::as_ptr(mount), at.clone()));
+    if let [Some(old), Some(new)] = in_memory
+        && lower(old.1) == lower(new.1)
+    {
+        return touched_children([old, new]);
+    }
+    let mut children = Children::new();
+    for (side, (tree, node)) in sides.into_iter().enumerate() {
+        for entry in node.map(|node| tree.entries(&node.0)).transpose()?.into_iter().flatten() {
+            children.entry(entry.name).or_default()[side] = Some(entry.node);
+        }
+    }
+    Ok(children)
+}
+
+/// Over one host directory, only slots can differ. So the host is not listed, and a file that has not been
+/// written in between costs a comparison of pointers.
+fn touched_children(sides: [(&Tree, &Directory); 2]) -> Result<Children> {
+    let [(old_tree, old), (tree, new)] = sides;
+    let is_shared = std::ptr::eq(old, new);
+    let is_touched = |&(name, slot): &(&Arc<[u8]>, &Slot)| match (
+        if is_shared { Some(slot) } else { old.slots.get(name) },
+        slot,
+    ) {
+        (Some(Slot::Inode(was)), Slot::Inode(id)) if was == id && tree.shares(old_tree, *id) => {
+            tree.get(*id).is_ok_and(|inode| inode.kind() == Kind::Directory)
+        }
+        (Some(Slot::Removed), Slot::Removed) => false,
+        _ => true,
+    };
+    let gone = old.slots.keys().take_while(|_| !is_shared).filter(|name| !new.slots.contains_key(*name));
+    let pair = |name: &Arc<[u8]>| {
+        let [from, to] = sides.map(|(tree, directory)| {
+            let is_listed = |place: &Place| !matches!(place, Place::Host(node) if tree.hides(node));
+            directory.child(name).map(|place| place.filter(is_listed).map(Node))
+        });
+        Ok((name.clone(), [from?, to?]))
+    };
+    new.slots.iter().filter(is_touched).map(|(name, _)| name).chain(gone).map(pair).collect()
 }
 
 /// What is at exactly this path, with no link on the way.

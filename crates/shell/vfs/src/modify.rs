@@ -289,9 +289,10 @@ impl Vfs {
             Kind::Symlink => return self.symlink(&self.read_link(from)?, to),
             Kind::Directory => {
                 self.create_dir(to)?;
-                for entry in self.read_dir(from)? {
-                    self.copy_tree(&path::join(from, &entry.name), &path::join(to, &entry.name))?;
-                }
+                let copy = |name: &[u8]| self.copy_tree(&path::join(from, name), &path::join(to, name));
+                let copied = self.read_dir(from).and_then(|all| all.iter().try_for_each(|it| copy(&it.name)));
+                // A move that fails leaves no half of a copy.
+                copied.inspect_err(|_| _ = self.remove_tree(to))?;
             }
             _ => {
                 let content = self.read(from)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::host::Mount;
 use crate::node::Place;
-use crate::tree::{Body, ROOT, Tree};
+use crate::tree::{Body, Directory, ROOT, Tree};
 use crate::{Access, Error, Kind, Mode, Result, Vfs, path};
 
 const MAX_LINKS: usize = 40;
@@ -131,19 +131,26 @@ impl Tree {
         match &inode.body {
             Body::Directory(directory) => {
                 inode.permit(Access::Execute)?;
-                match (directory.slots.get(name), &directory.lower) {
-                    (Some(slot), _) => Ok(slot.place()),
-                    (None, None) => Ok(None),
-                    (None, Some((mount, at))) => match mount.directory(at) {
-                        Err(Error::NotFound | Error::NotADirectory) => Ok(None),
-                        lower => Ok(lower?.child(name)?.map(|node| Place::Host(node.into()))),
-                    },
-                }
+                directory.child(name)
             }
             Body::Descriptors => {
                 Ok(str::from_utf8(name).ok().and_then(|name| name.parse().ok()).map(Place::Descriptor))
             }
             _ => Err(Error::NotADirectory),
+        }
+    }
+}
+
+impl Directory {
+    /// Whatever the permissions, and even if it is hidden.
+    pub(crate) fn child(&self, name: &[u8]) -> Result<Option<Place>> {
+        match (self.slots.get(name), &self.lower) {
+            (Some(slot), _) => Ok(slot.place()),
+            (None, None) => Ok(None),
+            (None, Some((mount, at))) => match mount.directory(at) {
+                Err(Error::NotFound | Error::NotADirectory) => Ok(None),
+                lower => Ok(lower?.child(name)?.map(|node| Place::Host(node.into()))),
+            },
         }
     }
 }

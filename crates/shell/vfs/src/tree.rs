@@ -162,6 +162,15 @@ impl Tree {
         Arc::ptr_eq(&self.pages, &other.pages)
     }
 
+    /// Whether the inode is certainly as it is in `other`, since they share its page.
+    pub(crate) fn shares(&self, other: &Self, id: Id) -> bool {
+        let page = id.index / PAGE;
+        self.pages
+            .get(page)
+            .zip(other.pages.get(page))
+            .is_some_and(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
+    }
+
     pub(crate) fn get(&self, id: Id) -> Result<&Inode> {
         match self.pages.get(id.index / PAGE).map(|page| &page[id.index % PAGE]) {
             Some(Cell::Used { serial, inode }) if *serial == id.serial => Ok(inode),
