@@ -49,7 +49,7 @@ impl Review {
     }
 
     pub(crate) fn patch(&self) -> String {
-        self.files.iter().map(|file| &*file.patch).collect()
+        self.files.iter().map(FileDiff::readable).collect()
     }
 
     pub(crate) fn add_to(&self, summary: &mut Value) {

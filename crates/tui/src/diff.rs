@@ -16,6 +16,7 @@ const CONTEXT_LINES: usize = 3;
 const PATIENCE: Duration = Duration::from_millis(100);
 /// Of one line, where only some of the lines are shown.
 const PREVIEW_CHARS: usize = 400;
+const CONFLICT: &str = "conflict: changed on the host too";
 
 #[derive(Debug)]
 pub(crate) struct Diff {
@@ -23,6 +24,8 @@ pub(crate) struct Diff {
     pub(crate) is_new: bool,
     /// Whether the rest of the file is unknown, and so the lines' numbers and whether it was there before.
     is_partial: bool,
+    /// What a patch says above its lines: a mode, a removal, a conflict.
+    notes: Vec<String>,
     hunks: Vec<Vec<Line>>,
 }
 
@@ -51,7 +54,13 @@ impl Diff {
             operations.iter().flat_map(|operation| diff.iter_changes(operation)).map(line).collect()
         };
         let hunks = diff.grouped_ops(CONTEXT_LINES).iter().map(hunk).collect();
-        Self { path: change.path.clone(), is_new: change.before.is_none(), is_partial: false, hunks }
+        Self {
+            path: change.path.clone(),
+            is_new: change.before.is_none(),
+            is_partial: false,
+            notes: Vec::new(),
+            hunks,
+        }
     }
 
     /// From what a tool was given: the text to replace, if any, and the new text.
@@ -87,7 +96,8 @@ impl Diff {
             }
             next[sides].iter_mut().for_each(|number| *number += 1);
         }
-        Self { path, is_new: patch.starts_with("--- /dev/null"), is_partial: false, hunks }
+        let notes = patch.lines().take_while(|line| !line.starts_with("--- ")).filter_map(note).collect();
+        Self { path, is_new: patch.starts_with("--- /dev/null"), is_partial: false, notes, hunks }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -100,7 +110,15 @@ impl Diff {
 
     pub(crate) fn title(&self, look: &Look) -> Row {
         let path = spelled_out(&look.path(&self.path)).replace('\n', "\\n");
-        Row::new(path, look.theme.strong).with("  ", look.theme.text).join(&self.summary(look))
+        let mut title = Row::new(path, look.theme.strong);
+        for note in &self.notes {
+            let ink = if note == CONFLICT { look.theme.error } else { look.theme.warning };
+            title = title.with(format!("  {note}"), ink);
+        }
+        if self.hunks.is_empty() && !self.notes.is_empty() {
+            return title;
+        }
+        title.with("  ", look.theme.text).join(&self.summary(look))
     }
 
     /// `+3 -1`.
@@ -159,6 +177,28 @@ impl Diff {
         }
         rows
     }
+}
+
+/// What a line of a patch's header means.
+fn note(line: &str) -> Option<String> {
+    if line.starts_with("conflict:") {
+        return Some(CONFLICT.into());
+    } else if line.starts_with("Files ") {
+        return Some("binary or too large to show".into());
+    }
+    let (what, mode) = line.rsplit_once(" mode ").filter(|_| !line.starts_with("diff "))?;
+    let mode = u32::from_str_radix(mode, 8).ok()?;
+    let kind = match (mode & 0o170_000, mode & 0o7777) {
+        (0o120_000, _) => "link".into(),
+        (0o040_000, bits) => format!("directory {bits:o}"),
+        (_, bits) => format!("file {bits:o}"),
+    };
+    Some(match what {
+        "old" => format!("was {kind}"),
+        "new" => format!("now {kind}"),
+        _ if what.starts_with("deleted") => "deleted".into(),
+        _ => format!("new {kind}"),
+    })
 }
 
 /// The pairs of lines where some were replaced by just as many.

@@ -26,7 +26,7 @@ pub(super) async fn run(args: Args, setup: &Setup) -> Result<()> {
     let changes = SavedChanges::open(setup)?;
     if args.diff {
         let show = |patch: &str| console::say(patch.strip_suffix('\n').unwrap_or(patch));
-        changes.diff().await?.iter().try_for_each(|file| show(&file.patch))
+        changes.diff().await?.iter().try_for_each(|file| show(&file.readable()))
     } else if args.discard {
         console::say(&changes.discard(args.only).await?)
     } else {

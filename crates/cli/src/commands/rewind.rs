@@ -38,7 +38,7 @@ pub(super) fn run(args: Args, setup: &Setup) -> Result<()> {
     }
     if args.diff {
         let show = |patch: &str| console::say(patch.strip_suffix('\n').unwrap_or(patch));
-        return timeline.diff(args.turn)?.iter().try_for_each(|file| show(&file.patch));
+        return timeline.diff(args.turn)?.iter().try_for_each(|file| show(&file.readable()));
     }
     let target = if args.undo { Target::Undo } else { args.turn.map_or(Target::LastTurn, Target::Turn) };
     let Rewound { turn, files, left_out } = timeline.rewind(target, args.force)?;

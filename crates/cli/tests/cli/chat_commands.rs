@@ -233,3 +233,29 @@ fn leaving_takes_a_second_press_while_a_task_or_another_agent_works() {
     chat.hides("In the fork").press("\x04").shows("exit and stop agent ");
     assert_eq!(chat.press("x\x7f\x04\x04").status(), Some(0));
 }
+
+#[test]
+fn the_shell_sandboxs_diff_shows_all_that_an_apply_would_do() {
+    let script =
+        r"rm gone; chmod 755 tool; ln -s tool link; printf '\0' > data; echo agent > both; mkdir made";
+    let stage = Stage::new([call("shell", json!({"command": script})), say("Done.")]);
+    ["gone", "tool", "both"].iter().for_each(|path| stage.world.write(path, ""));
+    let mut chat = stage.open(&["--sandbox", "shell", "--session", "off", "--permission-mode", "auto", "Go"]);
+    chat.shows("Done.").shows("loses them").shows(READY);
+    stage.world.write("both", "human\n");
+    chat.enter("/diff");
+    for title in [
+        "both  conflict: changed on the host too  +1 -1",
+        "data  new file 644  binary or too large to show",
+        "gone  deleted",
+        "link  new link  +1",
+        "made  new directory 755",
+        "tool  was file ",
+        "now file 755",
+    ] {
+        chat.shows(title);
+    }
+    chat.press("q").shows("Ask anything").enter("/apply").shows("nothing was applied");
+    chat.enter("/discard both").shows("Discarded").enter("/apply").shows("Applied the changes to 5 paths");
+    assert_eq!([stage.world.read("both"), stage.world.read("data")], ["human\n", "\0"]);
+}

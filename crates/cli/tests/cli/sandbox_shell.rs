@@ -278,3 +278,48 @@ fn misused_flags_are_refused() {
     world.run(&model, &["--sandbox", "shel", "go"]).failed_with("unknown sandbox mode `shel`");
     strands(&world, &["apply"]).failed_with("there is no saved session");
 }
+
+#[test]
+fn a_diff_spells_out_controls_and_a_carriage_return_ends_no_line() {
+    let world = World::new();
+    world.write("f", "same\r\nold\r");
+    let (ran, _) = turn(&world, &[], [shell(r"printf 'same\r\na\rb\033[2J\342\200\256\n' > f")]);
+    let hunk = "@@ -1,2 +1,2 @@\n same\n-old\n\\ No newline at end of file\n+a\\rb\\u{1b}[2J\\u{202e}\n";
+    for shown in [ran.ok().stdout, strands(&world, &["apply", "--diff"]).ok().stdout] {
+        assert!(shown.ends_with(hunk), "{shown}");
+    }
+}
+
+#[test]
+fn a_move_that_fails_leaves_nothing_to_apply() {
+    let world = World::new();
+    ["old/a", "old/sub/b"].iter().for_each(|path| world.write(path, "text"));
+    let made = std::process::Command::new("mkfifo").arg(world.workspace.join("old/sub/pipe")).status();
+    assert!(made.expect("mkfifo runs").success());
+    let (ran, results) = turn(&world, &[], [shell("mv old new")]);
+    assert_eq!((field(&results[0], "exit_code"), ran.ok().stdout), (json!(1), "Done.\n".into()));
+}
+
+#[test]
+fn each_step_is_recorded_among_many_that_wait() {
+    let world = World::new();
+    world.write("dir/host", "host\n");
+    let steps = [
+        "mkdir -p dir/a/b; for n in {1..60}; do echo $n > dir/a/b/$n; done; ln dir/a/b/1 twin",
+        "echo more >> twin",
+        "rm dir/a/b/20; echo reused > dir/a/b/fresh",
+        "chmod 600 dir/a/b/40",
+        "mv dir/a/b/59 dir/a/b/30",
+        "rm dir/host",
+        "mv dir/a/b dir/a/c",
+        "echo last > dir/a/c/50",
+    ];
+    turn(&world, &["--apply"], steps.map(shell)).0.ok();
+    let texts = ["1", "fresh", "30", "50"].map(|name| world.read(format!("dir/a/c/{name}")));
+    assert_eq!(texts, ["1\nmore\n", "reused\n", "59\n", "last\n"]);
+    assert_eq!(
+        world.workspace.join("dir/a/c/40").metadata().expect("40").permissions().mode() & 0o777,
+        0o600
+    );
+    assert!(["dir/host", "dir/a/b", "dir/a/c/20", "dir/a/c/59"].iter().all(|path| !exists(&world, path)));
+}

@@ -65,6 +65,13 @@ pub struct FileDiff {
     pub patch: String,
 }
 
+impl FileDiff {
+    /// The patch for a person to judge: controls and hidden characters are spelled out, apart from CRLF endings.
+    pub fn readable(&self) -> String {
+        strands_core::text::spelled_out(&self.patch.replace("\r\n", "\n"))
+    }
+}
+
 /// What a rewind did.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rewound {
@@ -293,11 +300,27 @@ pub(crate) fn patch(Comparison { path, before, now }: &Comparison, secrets: &Sec
     };
     match (side(before, "a"), side(now, "b")) {
         ((from, Some(old)), (to, Some(new))) => {
-            let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new);
-            format!("--- {from}\n+++ {to}\n{}", diff.unified_diff())
+            format!("--- {from}\n+++ {to}\n{}", hunks(&old, &new))
         }
         ((from, _), (to, _)) => format!("Files {from} and {to} differ\n"),
     }
+}
+
+/// Only a line feed ends a line. `similar`'s own patches also end one at a carriage return.
+fn hunks(old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let (diff, mut text) =
+        (TextDiff::configure().timeout(DIFF_PATIENCE).diff_slices(&old, &new), String::new());
+    let unified = diff.unified_diff();
+    for hunk in unified.iter_hunks() {
+        text += &format!("{}\n", hunk.header());
+        for change in hunk.iter_changes() {
+            let line: &str = change.value();
+            let ending = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            text += &format!("{}{line}{ending}", change.tag());
+        }
+    }
+    text
 }
 
 fn notes(turn: &Turn) -> impl Iterator<Item = Note> {

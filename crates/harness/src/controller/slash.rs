@@ -83,14 +83,14 @@ impl Live {
                 let turn =
                     (!arguments.is_empty()).then(|| arguments.parse()).transpose().map_err(|_| misuse())?;
                 let files = self.diff(turn).await?;
-                let patches: Vec<_> = files.iter().map(|file| file.patch.trim_end_matches('\n')).collect();
+                let patches: String = files.iter().map(|file| file.readable()).collect();
                 let text = if files.is_empty() && turn.is_none() && self.services.sandbox.staging().is_some()
                 {
                     "No changes wait to be applied.".into()
                 } else if files.is_empty() {
                     "The agent has changed no file.".into()
                 } else {
-                    patches.join("\n")
+                    patches.trim_end_matches('\n').to_owned()
                 };
                 Response::panel(text, Panel::Diff(files))
             }

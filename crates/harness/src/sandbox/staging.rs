@@ -95,8 +95,10 @@ impl Staging {
     pub(crate) fn notice(&self) -> Option<String> {
         let count = self.sandbox.changes().paths().len();
         (count > 0).then(|| {
+            let risk =
+                if lock(&self.store).is_off() { ". Sessions are off, so leaving loses them" } else { "" };
             format!(
-                "changes to {} wait in the sandbox: /diff shows them, then /apply or /discard",
+                "changes to {} wait in the sandbox: /diff shows them, then /apply or /discard{risk}",
                 paths(count)
             )
         })

@@ -56,6 +56,10 @@ impl Store {
         Self { session: session.map(Arc::downgrade).unwrap_or_default(), head: None }
     }
 
+    pub(super) fn is_off(&self) -> bool {
+        self.session.strong_count() == 0
+    }
+
     /// Does nothing if sessions are off.
     pub(super) fn save(&mut self, changes: &Changes, step: Option<&Update>) -> io::Result<()> {
         let Some(session) = self.session.upgrade() else { return Ok(()) };

@@ -68,8 +68,13 @@ impl App {
                     files.into_iter().map(|file| self::Diff::from_patch(file.path, &file.patch)).collect();
                 let title = format!("Changes in {}", plural(diffs.len(), "file"));
                 let render = move |columns, look: &Look| {
-                    let file =
-                        |diff: &self::Diff| [vec![diff.title(look)], diff.rows(None, columns, look)].concat();
+                    let file = |diff: &self::Diff| {
+                        [
+                            diff.title(look).wrap(columns, crate::row::Break::Anywhere),
+                            diff.rows(None, columns, look),
+                        ]
+                        .concat()
+                    };
                     diffs.iter().map(file).collect::<Vec<_>>().join(&Row::default())
                 };
                 self.panels.push(Panel::Pager(Pager::new(title, render)));
