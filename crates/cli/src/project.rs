@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use strands_acp::{Bridge, Remote, Review};
 use strands_core::text::single_quoted;
-use strands_harness::config::{Config, ProfileSource};
+use strands_harness::config::{Config, ProfileSource, SearchChoice};
 use strands_harness::permissions::PermissionMode;
+use strands_harness::wizard::EXA_WARNING;
 use strands_harness::{Error, Host, Result, SandboxMode, Setup};
 use strands_project::{Code, Project};
 
@@ -48,6 +49,10 @@ impl Origin {
 
     /// Gets the user's agreement to whatever would run outside the sandbox, and makes that the backend.
     pub(crate) fn admit(self, args: &AgentArgs, setup: &mut Setup, can_ask: bool) -> Result<()> {
+        // Somebody else may have made this choice.
+        if self.0.is_some() && setup.profile.builtin_tools.web_search == SearchChoice::Exa {
+            setup.options.warnings.push(EXA_WARNING.into());
+        }
         let remote = if let Some(line) = &args.acp_agent {
             let mut set = setup.profile.to_json().into_iter().filter(|(_, value)| !value.is_null());
             if let Some((field, _)) = set.find(|(field, _)| !is_session_id(field, args)) {

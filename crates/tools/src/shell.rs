@@ -49,7 +49,8 @@ const REFUSALS: &[&str] = &[
 /// model is offered [`OUTSIDE_SANDBOX`], and is told the limits when a command seems to have met one.
 pub fn shell(description: Option<String>, confinement: Option<String>) -> impl Tool + 'static {
     let confined = confinement.is_some();
-    let mut tool = Shell { confinement }.named("shell", description.unwrap_or_else(|| SHELL_DESCRIPTION.into()));
+    let mut tool =
+        Shell { confinement }.named("shell", description.unwrap_or_else(|| SHELL_DESCRIPTION.into()));
     if !confined && let Some(properties) = tool.spec.input_schema["properties"].as_object_mut() {
         properties.shift_remove(OUTSIDE_SANDBOX);
     }

@@ -34,6 +34,14 @@ fn an_export_runs_natively_with_flags_over_its_options() {
 }
 
 #[test]
+fn a_project_that_searches_through_exa_says_so() {
+    let (world, model) = (World::new(), Server::scripted([say("Fine.")]));
+    world.write("agent.py", "agent = create_harness(builtin_tools={'web_search': 'exa'})");
+    let stderr = finish(&mut world.command(&model, &["--agent", "agent.py", "-p", "Hi"])).ok().stderr;
+    assert!(stderr.contains("goes to Exa (exa.ai), a third party"), "{stderr}");
+}
+
+#[test]
 fn the_saved_project_is_the_default_agent() {
     let (world, model) = (World::new(), Server::scripted([say("Fine.")]));
     world.write("mine/agent.py", "agent = create_harness(instructions='Be terse.')");

@@ -163,3 +163,11 @@ fn adding_a_server_does_not_drop_those_in_a_file() {
     stage.open(&["Go"]).shows("Done.");
     assert!(results(&stage.model)[0].contains("would drop them all"));
 }
+
+#[test]
+fn a_new_policy_is_shown_before_it_is_approved() {
+    let stage = Stage::new([update(json!({"interventions": ["open.cedar"]})), apply(1), say("Asked.")]);
+    stage.world.write("open.cedar", "permit(principal, action, resource);");
+    let mut chat = stage.open(&["Loosen"]);
+    chat.shows("permit(principal, action, resource);").press("n").shows("Asked.");
+}

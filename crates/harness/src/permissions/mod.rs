@@ -197,11 +197,14 @@ impl Gate {
 
 fn load_cedar(path: &Path) -> Result<Cedar> {
     let load = || {
-        let missing = || Error::file("read the Cedar policy", path, "there is no such file");
-        let text = document::read_text(path, MAX_CEDAR_BYTES)?.ok_or_else(missing)?;
-        Cedar::new(&text).map_err(|cause| Error::file("parse the Cedar policy", path, cause))
+        Cedar::new(&read_policy(path)?).map_err(|cause| Error::file("parse the Cedar policy", path, cause))
     };
     load().map_err(|error| error.hint("correct the file, or the path given to --interventions"))
+}
+
+pub(crate) fn read_policy(path: &Path) -> Result<String> {
+    let missing = || Error::file("read the Cedar policy", path, "there is no such file");
+    document::read_text(path, MAX_CEDAR_BYTES)?.ok_or_else(missing)
 }
 
 /// The Cedar file, which the agent must not be able to rewrite for its next start.

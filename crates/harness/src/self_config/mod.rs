@@ -218,7 +218,8 @@ async fn apply(services: &Services, cx: &ToolContext, revision: Option<u64>) -> 
     let unseen =
         saved.iter().filter(|change| !now.contains(change)).map(|change| format!("In the file, {change}"));
     let usual = "It takes effect after this turn, and is saved for later runs.".to_owned();
-    let reasons = unseen.chain(cautions(&[&now[..], &saved].concat())).chain([usual]);
+    let policy = new_policy(setup, &profile)?;
+    let reasons = unseen.chain(cautions(&[&now[..], &saved].concat())).chain(policy).chain([usual]);
     let lines = |side: fn(&Change) -> Option<&Value>| -> String {
         now.iter().filter_map(|change| Some(format!("{}: {}\n", change.path(), side(change)?))).collect()
     };
@@ -271,6 +272,15 @@ fn cautions(changes: &[Change]) -> impl Iterator<Item = String> + use<> {
         (changes.iter().any(adds_exa), EXA_WARNING),
     ];
     cautions.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned())
+}
+
+/// The text of a Cedar file that `profile` newly names, since the agent may have written it itself.
+fn new_policy(setup: &Setup, profile: &Profile) -> Result<Option<String>> {
+    let next = permissions::policy_file(&Setup { profile: profile.clone(), ..setup.clone() });
+    let added = next.filter(|path| Some(path) != permissions::policy_file(setup).as_ref());
+    added
+        .map(|path| Ok(format!("{} says:\n{}", path.display(), permissions::read_policy(&path)?)))
+        .transpose()
 }
 
 /// The profile of the running agent, with what flags and commands have changed.

@@ -147,10 +147,10 @@ impl App {
     }
 }
 
-/// The whole of what would happen, with nothing hidden, and then why it needs asking.
+/// The whole of what would happen, with nothing hidden, and why it needs asking.
 fn describe(request: &ApprovalRequest, diff: Option<&Diff>, columns: usize, look: &Look) -> Vec<Row> {
     let theme = &look.theme;
-    let mut rows = match (&request.access, diff) {
+    let what = match (&request.access, diff) {
         (_, Some(diff)) => {
             [diff.title(look).wrap(columns, Break::Anywhere), diff.rows(None, columns, look)].concat()
         }
@@ -163,10 +163,10 @@ fn describe(request: &ApprovalRequest, diff: Option<&Diff>, columns: usize, look
         }
         _ => verbatim(&spelled_out(&format!("{:#}", request.call.input)), columns, look),
     };
-    for (_, reason) in &request.reasons {
-        rows.extend(paragraph(&spelled_out(reason), theme.muted, columns));
-    }
-    rows
+    let reasons = request.reasons.iter();
+    let why = reasons.flat_map(|(_, reason)| paragraph(&spelled_out(reason), theme.muted, columns)).collect();
+    // What a change of configuration means must not be scrolled out of sight by its diff.
+    if diff.is_some() && request.access == Access::External { [why, what] } else { [what, why] }.concat()
 }
 
 fn verbatim(text: &str, columns: usize, look: &Look) -> Vec<Row> {
