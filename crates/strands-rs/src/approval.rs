@@ -55,6 +55,8 @@ impl HumanInTheLoop {
     }
 
     /// Lists tools that run unasked: names, or `*` for all. `!name` always asks.
+    ///
+    /// If a `!name` is none of the agent's tools, neither `*` nor the classifier passes a call.
     pub fn allowed_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.allowed.extend(names.into_iter().map(|name| name.into().split_whitespace().collect()));
         self
@@ -101,17 +103,27 @@ impl HumanInTheLoop {
             .any(|entry| entry.strip_prefix('!').is_some_and(|name| name == tool || name == "*"))
     }
 
+    fn stray_negation(&self, cx: &ToolContext) -> Option<&str> {
+        let mut negated = self.allowed.iter().filter_map(|entry| entry.strip_prefix('!'));
+        negated.find(|name| *name != "*" && cx.tools().iter().all(|tool| tool.spec().name != *name))
+    }
+
     /// What to add to the question, or `None` if the call needs none.
     async fn objection(&self, cx: &ToolContext, event: &BeforeToolCall) -> Option<String> {
         let tool = &event.call.name;
         let is_trusted =
             || cx.state.get(TRUSTED).as_array().is_some_and(|tools| tools.contains(&json!(tool)));
         let passes = self.trust && is_trusted()
-            || self.allowed.iter().any(|entry| entry == "*" || entry == tool)
+            || self.allowed.contains(tool)
             || event.tool.access(&event.call.input) == Access::Internal;
+        let passes_all = self.allowed.iter().any(|entry| entry == "*");
+        // A misspelt name would otherwise let the very tool that it was meant to guard run unasked.
+        if let Some(name) = self.stray_negation(cx).filter(|_| !passes) {
+            return Some(format!(" (`!{name}` names none of the agent's tools)"));
+        }
         match &self.classifier {
             _ if self.is_negated(tool) => Some(String::new()),
-            _ if passes => None,
+            _ if passes || passes_all => None,
             Some(classifier) => classifier.review(cx, &event.call).await.map(|reason| format!(" ({reason})")),
             None => Some(String::new()),
         }

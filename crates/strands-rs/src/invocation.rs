@@ -133,6 +133,8 @@ impl<'a, T: Send + 'static> Invocation<'a, T> {
             std::future::pending().await
         };
         let (outcome, output) = tokio::select! { done = work => done?, never = deadline => never };
+        // An answer beside a call that waits is not final, and `extract` would hide the pause behind it.
+        let output = output.filter(|_| outcome.stop_reason != StopReason::Interrupt);
         Ok(AgentResult { output, interrupts: agent.interrupts(), ..AgentResult::new(outcome, run.spend()) })
     }
 }

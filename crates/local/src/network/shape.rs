@@ -77,7 +77,7 @@ impl Shape {
                 Some(other) => return Err(unsupported(format!("the rotary scaling `{other}`"))),
             },
         };
-        if heads % shape.kv_heads != 0 || shape.head_width == 0 || shape.head_width % 2 != 0 {
+        if heads % shape.kv_heads != 0 || shape.head_width == 0 || !shape.head_width.is_multiple_of(2) {
             return Err(file.corrupt("its attention heads do not divide evenly"));
         }
         Ok(shape)

@@ -102,6 +102,14 @@ async fn trust_covers_later_calls_but_not_a_refused_or_a_negated_one() {
 }
 
 #[tokio::test]
+async fn a_misspelt_negation_does_not_let_its_tool_run() {
+    let policy = HumanInTheLoop::new().allowed_tools(["*", "!delte"]);
+    let mut agent = scripted([delete()]).0.tool(Files::default()).intervention(policy).build().await.unwrap();
+    let reason = agent.invoke("go").await.unwrap().interrupts.remove(0).reason;
+    assert_eq!(reason, "Run `delete` with {}? (`!delte` names none of the agent's tools)");
+}
+
+#[tokio::test]
 async fn the_classifier_judges_a_call_once_and_a_failure_asks() {
     let verdicts =
         [r#"{"requiresApproval": false}"#, r#"{"requiresApproval": true, "reason": "risky"}"#, "hm"];
@@ -202,4 +210,11 @@ async fn the_terminal_is_asked_about_each_call_and_the_end_of_input_refuses() {
     assert!(output.status.success(), "{output:?}");
     let questions = [1, 2, 3].map(|a| format!(r#"Run `add` with {{"a":{a},"b":0}}? [y/n] "#));
     assert_eq!(String::from_utf8_lossy(&output.stderr), questions.concat());
+}
+
+#[tokio::test]
+async fn a_typed_answer_beside_a_call_that_waits_does_not_hide_the_pause() {
+    let calls = Step::calls([("FinalAnswer", json!({"answer": 3})), ("add", json!({"a": 1, "b": 2}))]);
+    let mut agent = scripted([calls]).0.tool(add).intervention(HumanInTheLoop::new()).build().await.unwrap();
+    assert!(matches!(agent.extract::<u8>("go").await, Err(Error::Stopped(StopReason::Interrupt))));
 }
