@@ -169,5 +169,5 @@ fn a_new_policy_is_shown_before_it_is_approved() {
     let stage = Stage::new([update(json!({"interventions": ["open.cedar"]})), apply(1), say("Asked.")]);
     stage.world.write("open.cedar", "permit(principal, action, resource);");
     let mut chat = stage.open(&["Loosen"]);
-    chat.shows("permit(principal, action, resource);").press("n").shows("Asked.");
+    chat.shows(LISTENING).shows("permit(principal, action, resource);").press("n").shows("Asked.");
 }
