@@ -1,1 +1,0 @@
-//! An agent behind a URL.

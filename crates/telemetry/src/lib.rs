@@ -1,1 +1,0 @@
-//! OpenTelemetry traces and metrics.
