@@ -28,7 +28,9 @@ const MAX_UNATTENDED_MESSAGES: u32 = 20;
 pub struct AgentInfo {
     /// Such as `agent-1`, and unique in the chat.
     pub id: String,
+    /// One line, to show. It need not be unique.
     pub name: String,
+    /// Whether it is in a turn.
     pub status: AgentStatus,
     /// For a subagent, the agent that delegated to it. `None` for a conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,7 +41,9 @@ pub struct AgentInfo {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AgentStatus {
+    /// Between turns.
     Idle,
+    /// In a turn.
     Working,
 }
 

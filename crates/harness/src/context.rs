@@ -19,9 +19,11 @@ pub struct ContextConfig(ContextPolicy);
 /// Changes to the context manager for one run. A number switches its feature on.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ContextOverrides {
+    /// Whether large tool results are offloaded. If set, it wins over `eviction_limit`.
     pub eviction: Option<bool>,
     /// Tokens in a tool result.
     pub eviction_limit: Option<u64>,
+    /// Whether older messages are summarized automatically. If set, it wins over the numbers below.
     pub summarize: Option<bool>,
     /// Tokens in the conversation.
     pub summarize_threshold: Option<u64>,

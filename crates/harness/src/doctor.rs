@@ -18,8 +18,11 @@ use crate::{Error, Result, SandboxMode, Setup, Update, mcp, services};
 /// One line of the report.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Check {
+    /// How the check went.
     pub health: Health,
+    /// What was checked, such as `config`, `model` or a provider's name.
     pub subject: String,
+    /// What was found.
     pub text: String,
     /// The way out.
     pub hint: Option<String>,
@@ -28,9 +31,11 @@ pub struct Check {
 /// How a check went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
+    /// In working order.
     Good,
     /// Not set up, and not needed.
     Unused,
+    /// Worth a look, but does not fail the report.
     Warning,
     /// A session would not start, or would lack something that is configured.
     Failed,

@@ -3,6 +3,8 @@
 //! A front end gathers a [`Setup`], starts a [`Controller`] with it, sends it [`Command`]s and reads
 //! [`Update`]s. This crate knows nothing of terminals or of JSON-RPC.
 
+#![warn(missing_docs)]
+
 pub mod agents;
 mod answer;
 mod assemble;

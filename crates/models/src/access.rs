@@ -28,7 +28,9 @@ pub struct Address {
     pub is_open: bool,
     /// The variable that holds its key, or else the usual one.
     pub key_variable: &'static str,
+    /// Whether a key is set. It may not be valid.
     pub has_key: bool,
+    /// Whether the AWS credential chain can stand in for a key.
     pub takes_aws_chain: bool,
     /// The model that is used when none is named, as `provider/id`.
     pub usual_model: Option<&'static str>,

@@ -7,8 +7,11 @@ use strands_core::Price;
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ModelFacts {
+    /// The most tokens in a request.
     pub context_window: Option<u64>,
+    /// The most tokens in a response.
     pub max_output_tokens: Option<u64>,
+    /// What its tokens cost.
     pub price: Option<Price>,
 }
 

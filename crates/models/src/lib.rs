@@ -6,12 +6,13 @@
 //!
 //! A model makes one attempt and returns a typed error. Waiting and trying again is the agent loop's job.
 
+#![warn(missing_docs)]
+
 mod access;
 mod aws;
 mod catalog;
 mod claude;
 mod draft;
-#[warn(missing_docs)]
 mod effort;
 mod endpoint;
 mod failure;

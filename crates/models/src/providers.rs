@@ -35,6 +35,7 @@ const DEFAULT_MODELS: [(Provider, &str); 4] = [
 /// How a model is to be used.
 #[derive(Debug, Clone, Default)]
 pub struct ModelSettings {
+    /// How hard the model is to think. [`Capabilities::efforts`] lists the values that it takes.
     pub effort: Effort,
     /// Whether to place cache points, where the model needs them.
     pub caching: bool,
@@ -51,6 +52,7 @@ pub struct ModelSettings {
 /// What a model can do, as far as its name tells.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Capabilities {
+    /// Whether the provider offers its own web search with this model.
     pub native_search: bool,
     /// False if the model is known to read nothing but text.
     pub media: bool,

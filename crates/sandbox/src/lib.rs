@@ -5,6 +5,8 @@
 //! from a launcher, a small fork of this process that confines itself once and ends them all when this
 //! process goes. `docs/security.md` says what each [`Enforcement`] guarantees.
 
+#![warn(missing_docs)]
+
 mod files;
 mod git;
 mod host;

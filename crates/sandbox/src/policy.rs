@@ -12,7 +12,9 @@ use crate::host::explain;
 /// What commands and file operations may touch. Relative paths start at the workspace.
 #[derive(Clone, PartialEq)]
 pub struct Policy {
+    /// What may be written, or that nothing is confined.
     pub mode: Mode,
+    /// The directory that the agent works in. It must exist.
     pub workspace: PathBuf,
     /// Where the user's credential stores and start-up files are.
     pub home: Option<PathBuf>,
@@ -20,6 +22,7 @@ pub struct Policy {
     pub temp_dir: PathBuf,
     /// The whole environment of commands, but for `TMPDIR`, which the sandbox sets for confined ones.
     pub env: Vec<(OsString, OsString)>,
+    /// Whether confined commands may use the network.
     pub allow_network: bool,
     /// Writable besides the workspace.
     pub allow_write: Vec<PathBuf>,

@@ -72,6 +72,7 @@ struct Shared {
 pub struct Options {
     /// Absolute paths that are never saved, besides `.git` and the store itself.
     pub skip: Vec<PathBuf>,
+    /// A larger file is left out, as [`Reason::TooLarge`].
     pub max_file_bytes: u64,
     /// For one snapshot. Files nearer the top of the workspace go first.
     pub max_total_bytes: u64,
@@ -108,7 +109,9 @@ pub struct Activity {
 /// A path, relative to the workspace, whose content no snapshot holds.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LeftOut {
+    /// Relative to the workspace.
     pub path: PathBuf,
+    /// Why it was left out.
     pub reason: Reason,
 }
 
@@ -123,20 +126,41 @@ pub enum Reason {
     TooLarge,
     /// Past [`Options::max_total_bytes`] or [`Options::max_entries`].
     OverTotal,
+    /// Reading it failed.
     Unreadable,
 }
 
 /// Why a checkpoint or a rewind failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The store could not be read or written.
     #[error("cannot use the checkpoint store `{}`", path.display())]
-    Store { path: PathBuf, source: io::Error },
+    Store {
+        /// The store's directory for this workspace.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// The workspace, or something in it, could not be read.
     #[error("cannot read `{}`", path.display())]
-    Read { path: PathBuf, source: io::Error },
+    Read {
+        /// What could not be read.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// A rewind could not put a path back.
     #[error("cannot restore `{}`", path.display())]
-    Restore { path: PathBuf, source: io::Error },
+    Restore {
+        /// What could not be restored.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// The checkpoint is no longer kept.
     #[error("the checkpoint is no longer kept")]
     Expired,
+    /// The checkpoint's turn has not finished.
     #[error("the turn is still running")]
     Running,
     /// These paths were changed by something other than the turns. Nothing was touched.

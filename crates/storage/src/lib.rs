@@ -1,9 +1,9 @@
 //! Storage backends and workspace checkpoints.
 
+#![warn(missing_docs)]
+
 pub mod checkpoint;
-#[warn(missing_docs)]
 mod local;
-#[warn(missing_docs)]
 mod memory;
 
 use std::io;

@@ -27,10 +27,13 @@ const MAX_REMEMBERED: usize = 100;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskInfo {
+    /// Such as `task_0a1b2c3d`.
     pub task_id: String,
     /// The call that started it. Its events carry this id.
     pub tool_use_id: String,
+    /// The tool that it runs.
     pub tool_name: String,
+    /// How far it has come.
     pub status: TaskStatus,
 }
 
@@ -38,11 +41,16 @@ pub struct TaskInfo {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskStatus {
+    /// Waiting for a free slot.
     Queued,
+    /// Its tool is running.
     #[serde(alias = "input_required")]
     Working,
+    /// Its tool returned a result.
     Completed,
+    /// It ended in an error, or was lost when the agent stopped.
     Failed,
+    /// It was stopped on request before it finished.
     Cancelled,
 }
 

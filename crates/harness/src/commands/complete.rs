@@ -11,9 +11,11 @@ use crate::permissions::PermissionMode;
 pub struct Completion {
     /// The byte of the line from which `text` replaces it.
     pub start: usize,
+    /// The whole word, with its `/` or `$` if it names a command or a skill.
     pub text: String,
     /// The arguments of a command, such as `[on|off]`.
     pub arguments: String,
+    /// What the command, skill or prompt does. Empty for an argument.
     pub help: String,
 }
 

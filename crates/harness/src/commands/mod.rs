@@ -37,6 +37,7 @@ use crate::{Error, SessionInfo, memory};
 /// What a person sent.
 #[derive(Debug, Clone, Default)]
 pub struct Input {
+    /// The line as it was typed.
     pub text: String,
     /// Images and documents. With any, the text is a prompt whatever it starts with.
     pub attachments: Vec<Block>,
@@ -49,6 +50,7 @@ pub struct Input {
 pub enum Line<'a> {
     /// For the model. It may start with a skill or an MCP prompt.
     Prompt,
+    /// A `!command`, without the `!`.
     Shell(&'a str),
     /// With its arguments.
     Builtin(&'static Spec, &'a str),
@@ -61,37 +63,51 @@ pub enum Line<'a> {
 pub struct Response {
     /// The whole answer, for a front end that does not draw this panel. Columns are aligned with spaces.
     pub text: String,
+    /// The answer as data, if a panel can show it.
     pub panel: Option<Panel>,
 }
 
 /// An answer as data. What is already in [`SessionInfo`] or [`Update::Granted`](crate::Update) is not repeated.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Panel {
+    /// The commands, which are in [`BUILTINS`].
     Help,
+    /// What fills the context window.
     Context(ContextReport),
+    /// The background tasks.
     Tasks {
+        /// Those that are open, and the latest that were delivered.
         tasks: Vec<TaskInfo>,
         /// Whether a turn stays open until every result is delivered.
         waits: bool,
     },
+    /// The models to choose from.
     Models {
         /// As `provider/id`.
         models: Vec<String>,
         /// Why each provider that could not be listed failed.
         problems: Vec<Error>,
     },
+    /// The choice of reasoning effort.
     Effort,
+    /// The live agents of this chat.
     Agents(Vec<AgentInfo>),
     /// Newest first.
     Sessions(Vec<CatalogEntry>),
+    /// The skills, which are in [`SessionInfo`].
     Skills {
         /// The names of those that this conversation has used.
         active: Vec<String>,
     },
+    /// The MCP servers, which are in [`SessionInfo`].
     Mcp,
+    /// The permission mode, and what passes without a question.
     Permissions,
+    /// The settings, to view or change.
     Settings,
+    /// The front end is to open the setup wizard.
     Setup,
+    /// The agent's to-do list.
     Todos(Vec<Todo>),
     /// The response's text is this file's, with numbered lines.
     File(PathBuf),
@@ -100,9 +116,13 @@ pub enum Panel {
     /// Read this variable's value without showing it, and send it in
     /// [`Command::SetVariables`](crate::Command::SetVariables).
     EnterKey(&'static str),
+    /// The turns to choose from for a rewind.
     Rewind(Vec<TurnSummary>),
+    /// What a rewind did.
     Rewound(Rewound),
+    /// The changes to files, one entry for each.
     Diff(Vec<FileDiff>),
+    /// What the agent remembers.
     Memory(Vec<memory::Entry>),
     /// The front end is to close its sessions and end.
     Exit,

@@ -24,7 +24,9 @@ pub struct ContextReport {
     pub summarizes_at: Option<u64>,
     /// Estimates of two parts of `tokens`.
     pub system_tokens: u64,
+    /// The estimated part of `tokens` that describes the tools.
     pub tool_tokens: u64,
+    /// How many messages the conversation has.
     pub messages: usize,
     /// What the session has consumed.
     pub spend: Spend,

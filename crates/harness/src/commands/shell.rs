@@ -21,12 +21,16 @@ const TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// The progress of a `!command`. After `Started` comes `Ended`, or else [`Update::Failed`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ShellEvent {
+    /// The command is about to run.
     Started {
+        /// The script, without the `!`.
         command: String,
     },
     /// Both streams, in the order of their arrival. Escape it before display.
     Output(String),
+    /// The command has finished or was stopped.
     Ended {
+        /// How it ended.
         exit: Exit,
         /// The whole output, if it was too long to send.
         saved: Option<PathBuf>,

@@ -7,51 +7,88 @@ use crate::{Error, SandboxMode, Setup};
 /// A built-in command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Builtin {
+    /// Shows the commands and the agent's tools.
     Help,
+    /// Shows context usage, cache activity and cost.
     Context,
+    /// Summarizes the older messages now.
     Compact,
+    /// Starts a fresh conversation. This one stays saved.
     Clear,
+    /// Lists the models, or changes the model.
     Model,
+    /// Shows or sets the reasoning effort.
     Effort,
+    /// Switches plan mode, in which nothing may change.
     Plan,
+    /// Switches approving without asking, for this run. The sandbox stays.
     Approve,
+    /// Shows or changes the permission mode and the saved rules.
     Permissions,
+    /// Lists the turns, or takes back files and conversation.
     Rewind,
+    /// Shows what the agent has changed.
     Diff,
+    /// Writes the changes that wait in the shell sandbox.
     Apply,
+    /// Forgets the changes that wait in the shell sandbox.
     Discard,
+    /// Shows the todo list.
     Todos,
+    /// Shows or cancels background tasks, or switches waiting for them.
     Tasks,
+    /// Copies this conversation into an independent agent.
     Fork,
+    /// Shows the conversations and live subagents.
     Agents,
+    /// Names this conversation.
     Rename,
+    /// Lists the saved sessions, or resumes one.
     Sessions,
+    /// Shows this session, or deletes it and starts afresh.
     Session,
+    /// Lists the files in the workspace.
     Files,
+    /// Shows a file, without calling the model.
     Read,
+    /// Shows the available and the active skills.
     Skills,
+    /// Shows the MCP servers, their tools and their prompts.
     Mcp,
+    /// Lists, searches or deletes long-term memories.
     Memory,
+    /// Shows the state of caching, eviction and summarizing.
     Features,
+    /// Switches prompt caching for this run.
     Cache,
+    /// Switches the offloading of large results for this run.
     Eviction,
+    /// Switches automatic summarizing for this run.
     Summarize,
+    /// Takes an API key for this run. It is never saved.
     ApiKey,
+    /// Saves this agent as a TypeScript, Python or Rust project.
     Export,
+    /// Shows or saves preferences.
     Settings,
+    /// Lets the user choose the providers and the default agent.
     Setup,
+    /// Leaves the program.
     Exit,
 }
 
 /// How a command is typed, and what it is for.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Spec {
+    /// The command that it describes.
     pub builtin: Builtin,
     /// Without the slash, like the aliases.
     pub name: &'static str,
+    /// Other names that run the same command.
     pub aliases: &'static [&'static str],
     /// Such as `[on|off]`. Empty if it takes none.
     pub arguments: &'static str,
+    /// What it does, in one line for a person.
     pub help: &'static str,
 }
 

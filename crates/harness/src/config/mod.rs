@@ -90,16 +90,23 @@ pub const CREDENTIAL_VARIABLES: [&str; 13] = [
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct Config {
     version: Option<u32>,
+    /// Whether the user has been through setup.
     pub onboarding: Onboarding,
+    /// The enabled providers and their saved variables, if the file has the key.
     pub providers: Option<ProviderConfig>,
     /// The saved profile, as written. [`ProfileDraft`] applies a run's overrides to it.
     pub profile: Map<String, Value>,
+    /// The directory from which the saved profile's relative paths start.
     pub profile_base_dir: Option<String>,
+    /// The path of an agent project, as written.
     pub agent_project: Option<String>,
+    /// The permission mode and the saved rules.
     pub permissions: PermissionConfig,
+    /// The user's preferences.
     pub settings: Settings,
     /// Windows, output limits and prices by `provider/model`, over the built-in table.
     pub models: BTreeMap<String, ModelFacts>,
+    /// The user's scripts, by the event that runs them.
     pub hooks: HookConfig,
     /// What the file holds that has no effect.
     #[serde(skip)]
@@ -121,6 +128,7 @@ pub struct ProviderConfig {
     /// The providers whose models are listed.
     #[serde(default)]
     pub enabled: Vec<String>,
+    /// Saved variables, each one of [`STORABLE_VARIABLES`]. Credentials are dropped on loading.
     #[serde(default)]
     pub environment: BTreeMap<String, String>,
 }

@@ -34,29 +34,40 @@ const MODULE_FIELDS: [&str; 8] = [
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct Profile {
+    /// The agent's name, if it has one; see [`Self::display_name`].
     #[serde(deserialize_with = "not_blank")]
     pub name: Option<String>,
+    /// What the agent is for. May be empty.
     pub description: String,
     /// Appended to the system prompt.
     pub instructions: String,
     /// `None` picks a model by the credentials at hand.
     #[serde(deserialize_with = "not_blank")]
     pub model: Option<String>,
+    /// How hard the model is to think.
     pub effort: Effort,
+    /// Which built-in tools the agent has, and their options.
     pub builtin_tools: BuiltinTools,
+    /// The built-in plugins in use, each once. By default, all of them.
     #[serde(deserialize_with = "distinct")]
     pub builtin_plugins: Vec<Plugin>,
+    /// Whether to place cache points, where the model needs them. On by default.
     pub caching: bool,
+    /// How the conversation is kept within the model's context window.
     pub context_manager: ContextConfig,
+    /// Whether the session is saved, and where.
     pub session: Switch<SessionConfig>,
+    /// Whether memories are kept across sessions, and where.
     pub memory: Switch<MemoryConfig>,
     /// `None` is off; no sources means `./.agent/skills`.
     #[serde(deserialize_with = "skill_sources")]
     pub skills: Option<Vec<String>>,
     /// A server map, `{mcpServers: map}`, the path of a file with either, or null.
     pub mcp_servers: Value,
+    /// The policies that tool calls must pass. Written as null, one string, or an array of them.
     #[serde(deserialize_with = "strings")]
     pub interventions: Vec<String>,
+    /// Options of the loop itself.
     pub agent_config: AgentConfig,
     /// The fields in use that name code.
     #[serde(skip)]
@@ -70,7 +81,9 @@ pub struct Profile {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Plugin {
+    /// Lets the model keep a list of tasks.
     Todos,
+    /// Tells the model about the environment it works in.
     Environment,
 }
 
@@ -83,8 +96,10 @@ impl Plugin {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SessionConfig {
+    /// The session to resume or create. `None` starts a new one, unless the latest is continued.
     #[serde(deserialize_with = "not_blank")]
     pub id: Option<String>,
+    /// Where sessions are saved, if not in the default directory.
     #[serde(deserialize_with = "not_blank")]
     pub dir: Option<String>,
 }
@@ -93,6 +108,7 @@ pub struct SessionConfig {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MemoryConfig {
+    /// Where memories are kept, if not in the workspace's default directory.
     #[serde(deserialize_with = "not_blank")]
     pub dir: Option<String>,
 }
@@ -103,9 +119,13 @@ pub struct MemoryConfig {
 pub struct AgentConfig {
     /// Replaces the whole prompt, `instructions` included.
     pub system_prompt: Option<String>,
+    /// Whether the tool calls of one reply run together or one after another.
     pub tool_executor: Executor,
+    /// How many tool calls may run at once, if set.
     pub max_parallel_tools: Option<NonZeroU32>,
+    /// Whether tool calls may run in the background, and the options for that.
     pub background_tasks: Switch<BackgroundConfig>,
+    /// The model that helps decide whether a tool call may run, if any.
     pub decision_model: Option<DecisionConfig>,
     retry: RetryConfig,
     stream_idle_timeout_ms: Option<NonZeroU64>,

@@ -9,19 +9,28 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, expecting = "an object")]
 pub struct Settings {
+    /// Whether blank lines separate the entries of the transcript.
     pub transcript_spacing: TranscriptSpacing,
+    /// How much of a tool's result is shown.
     pub tool_output: ToolOutputStyle,
+    /// The background that colours are chosen for.
     pub color_mode: ColorMode,
+    /// The set of colours, stored as `frogTheme`.
     #[serde(rename = "frogTheme")]
     pub theme: ThemeName,
+    /// The colours of [`ThemeName::Custom`].
     pub custom_theme: CustomTheme,
     /// Whether the chat writes into the terminal's own scrollback instead of taking the whole screen.
     pub native_scrollback: bool,
+    /// Whether spinners move and the first launch has an intro.
     pub animations: bool,
+    /// Whether the model's reasoning is shown.
     pub show_reasoning: bool,
     /// Whether agents get the `message_agent` tool.
     pub agent_messaging: bool,
+    /// Whether MCP servers are also looked for in the usual places.
     pub mcp_discovery: bool,
+    /// Whether skills are also looked for in the usual places.
     pub skill_discovery: bool,
     /// Whether the usage ping may be sent, if the user has set an endpoint for it.
     pub telemetry: bool,
@@ -31,7 +40,9 @@ pub struct Settings {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TranscriptSpacing {
+    /// With blank lines. The default.
     Comfortable,
+    /// Without blank lines.
     Compact,
 }
 
@@ -39,8 +50,11 @@ pub enum TranscriptSpacing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolOutputStyle {
+    /// A short form of it. The default.
     Compact,
+    /// None of it, unless the call failed or is expanded.
     Hidden,
+    /// The long form of it.
     Full,
 }
 
@@ -48,8 +62,11 @@ pub enum ToolOutputStyle {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ColorMode {
+    /// Follows `COLORFGBG`, and is dark without it. The default.
     Auto,
+    /// A light background.
     Light,
+    /// A dark background.
     Dark,
 }
 
@@ -57,15 +74,24 @@ pub enum ColorMode {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ThemeName {
+    /// Stored as `minimal`. With [`ColorMode::Auto`], it keeps the terminal's background.
     Minimal,
+    /// Stored as `homeland`.
     Homeland,
+    /// Stored as `merlin`.
     Merlin,
+    /// Stored as `kikker`.
     Kikker,
+    /// Stored as `circuit`; `cyborg` is read too.
     #[serde(rename = "circuit", alias = "cyborg")]
     Cyborg,
+    /// Stored as `spectre`.
     Spectre,
+    /// Stored as `solar`.
     Solar,
+    /// The colours of [`Settings::custom_theme`].
     Custom,
+    /// The default, stored as `green`. With [`ColorMode::Auto`], it keeps the terminal's background.
     #[default]
     #[serde(rename = "green", other)]
     Classic,
@@ -75,8 +101,11 @@ pub enum ThemeName {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub struct CustomTheme {
+    /// Supplies the colours that are not overridden.
     pub base: ThemeName,
+    /// The overrides for a light background.
     pub light: BTreeMap<ColorRole, Rgb>,
+    /// The overrides for a dark background.
     pub dark: BTreeMap<ColorRole, Rgb>,
 }
 
@@ -84,17 +113,29 @@ pub struct CustomTheme {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ColorRole {
+    /// Behind the whole screen.
     Background,
+    /// Ordinary text.
     Foreground,
+    /// Text that matters less.
     Muted,
+    /// Behind text that is set apart, such as the user's prompts.
     Surface,
+    /// Behind a panel.
     Panel,
+    /// Behind what is selected.
     Selection,
+    /// Frames and rules.
     Border,
+    /// The main highlight.
     Accent,
+    /// The second highlight: inline code, links, values and work in progress.
     Hover,
+    /// What went well.
     Success,
+    /// What needs attention.
     Warning,
+    /// What failed.
     Error,
     /// The artwork.
     Frog,

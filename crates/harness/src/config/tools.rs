@@ -16,14 +16,22 @@ pub(crate) const NAMES: [&str; 8] =
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields, default)]
 pub struct BuiltinTools {
+    /// Runs commands.
     pub shell: Switch<ShellConfig>,
+    /// Reads files.
     pub read: Switch<ReadConfig>,
+    /// Writes whole files.
     pub write: Switch<NoOptions>,
+    /// Changes part of a file.
     pub edit: Switch<NoOptions>,
+    /// Fetches web pages.
     pub web_fetch: Switch<FetchConfig>,
+    /// Whether the web can be searched, and where searches go.
     #[serde(deserialize_with = "search_choice")]
     pub web_search: SearchChoice,
+    /// Runs code that calls other tools.
     pub programmatic_tool_caller: Switch<CodeConfig>,
+    /// Hands a task to another agent.
     pub subagent: Switch<SubagentConfig>,
     /// The tools that the profile names, rather than leaves at their default.
     #[serde(skip)]
@@ -77,8 +85,11 @@ pub enum SearchChoice {
     NativeIfAvailable,
     /// To the provider, which must offer search.
     Native,
+    /// To Exa.
     Exa,
+    /// To Tavily.
     Tavily,
+    /// Nowhere: the agent has no web search.
     Off,
 }
 
@@ -86,6 +97,7 @@ pub enum SearchChoice {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct CodeConfig {
+    /// The tools that the code may call. `None` does not narrow them.
     #[serde(alias = "allowed_tools")]
     pub allowed_tools: Option<Vec<String>>,
     /// Null sets no limit.

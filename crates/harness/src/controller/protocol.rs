@@ -56,11 +56,19 @@ pub enum Command {
     Reconfigure(Box<Setup>),
     /// Cancels background tasks, and restores files and conversation. Ends with [`Update::Transcript`] and
     /// [`Update::Rewound`]. Without `force`, it fails rather than overwrite a later edit.
-    Rewind { target: Target, force: bool },
+    Rewind {
+        /// Where the rewind goes.
+        target: Target,
+        /// Whether later edits may be overwritten.
+        force: bool,
+    },
     /// Asks for [`Update::Turns`].
     ListTurns,
     /// Asks for [`Update::Diff`]: the changes since this turn began, or since the session did.
-    Diff { turn: Option<usize> },
+    Diff {
+        /// The number of the turn, or `None` for the whole session.
+        turn: Option<usize>,
+    },
     /// Leaves this session for a saved one. Ends with [`Update::Responded`] or, if this one goes on,
     /// [`Update::Failed`].
     Resume(Box<CatalogEntry>),
@@ -83,13 +91,26 @@ pub enum Update {
     /// An MCP server changed what it offers, and the turn that has just started has the new tools.
     ToolsChanged(Box<SessionInfo>),
     /// A turn has begun. The input is empty if results of background tasks started the turn.
-    TurnStarted { input: Vec<Block> },
+    TurnStarted {
+        /// The content that started it.
+        input: Vec<Block>,
+    },
     /// Something happened in the agent's loop.
     Event(Event),
     /// A call waits for [`Command::Approve`]. Only with [`Options::can_ask`](crate::Options).
-    ApprovalRequested { id: u64, request: Box<ApprovalRequest>, suggestions: Suggestions },
+    ApprovalRequested {
+        /// Names the question in [`Command::Approve`] and [`Update::ApprovalWithdrawn`].
+        id: u64,
+        /// The call that waits.
+        request: Box<ApprovalRequest>,
+        /// What a person can answer besides yes and no.
+        suggestions: Suggestions,
+    },
     /// The call was cancelled or has since been allowed, so the question needs no answer.
-    ApprovalWithdrawn { id: u64 },
+    ApprovalWithdrawn {
+        /// That of the [`Update::ApprovalRequested`].
+        id: u64,
+    },
     /// An MCP server asks the user something. Only with [`Options::can_ask`](crate::Options).
     Elicitation(Arc<mcp::Elicitation>),
     /// At the start, after each reconfiguration, and whenever a command changes it.

@@ -13,6 +13,7 @@ use crate::link::Link;
 /// A question that waits for an answer. Dropping it tells the server that it was dismissed.
 #[derive(Debug)]
 pub struct Elicitation {
+    /// The name of the server that asks.
     pub server: String,
     /// The server wrote it, so escape it before display.
     pub question: Question,

@@ -37,12 +37,15 @@ pub struct Status {
 /// One configured server.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServerStatus {
+    /// Its name in the configuration.
     pub name: String,
     /// The path of the file that defines it, `profile`, or `client` for [`Options::mcp_servers`](crate::Options).
     pub source: String,
+    /// How starting it went.
     pub state: State,
     /// By the names that the model knows.
     pub tools: Vec<String>,
+    /// Its prompts, as slash commands.
     pub prompts: Vec<PromptCommand>,
 }
 
@@ -51,6 +54,7 @@ pub struct ServerStatus {
 pub enum State {
     /// If the connection is lost, the next call makes a new one.
     Connected,
+    /// The configuration switches it off, so it was not started.
     Disabled,
     /// It is tried again at each reconfiguration.
     NeedsSignIn,

@@ -22,6 +22,7 @@ pub struct PromptCommand {
     pub command: String,
     /// Such as `<city> [state]`, where brackets mark an optional argument.
     pub arguments: String,
+    /// As the server gives it, or empty.
     pub description: String,
 }
 

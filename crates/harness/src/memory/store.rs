@@ -40,6 +40,7 @@ pub struct Store {
 pub struct Entry {
     /// The name of its file.
     pub file: String,
+    /// Its Markdown text, from at most the first 256 KiB of the file.
     pub content: String,
 }
 

@@ -93,6 +93,7 @@ impl std::str::FromStr for PermissionMode {
 pub struct PermissionConfig {
     /// `default`, like no value, leaves the choice to the front end.
     pub mode: Option<PermissionMode>,
+    /// The mode of the shell sandbox, if one is set.
     pub sandbox: Option<SandboxMode>,
     /// Rules, as `tool` or `tool(pattern)`, for calls that pass without a question.
     pub allow: Vec<String>,
@@ -117,6 +118,7 @@ pub struct Suggestions {
 pub struct Granted {
     /// The allow rules in force, sorted.
     pub allow: Vec<String>,
+    /// Whether [`Command::StopAsking`](crate::Command::StopAsking) is in force.
     pub stop_asking: bool,
 }
 

@@ -17,6 +17,7 @@ const DESCRIPTION: &str = "Replace your todo list. Use it for work of 3+ steps: 
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "")]
 /// One item of the list.
+#[expect(missing_docs, reason = "they would join the schema, which every request carries")]
 pub struct Todo {
     pub content: String,
     /// Shown while in progress
@@ -29,6 +30,7 @@ pub struct Todo {
 #[serde(rename_all = "snake_case")]
 #[schemars(description = "")]
 /// How far an item has come.
+#[expect(missing_docs, reason = "they would join the schema, which every request carries")]
 pub enum TodoStatus {
     Pending,
     InProgress,

@@ -168,6 +168,7 @@ impl SavedChanges {
         Ok(Self { setup: setup.clone(), staging: Staging::new(setup, Some(&session))?, session })
     }
 
+    /// How the saved changes differ from the host, file by file.
     pub async fn diff(&self) -> Result<Vec<FileDiff>> {
         self.load().await?;
         self.staging.diff(Secrets::new(&self.setup).into()).await

@@ -25,11 +25,15 @@ const HEAD_BYTES: u64 = 4 << 10;
 /// A saved session, in any workspace.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CatalogEntry {
+    /// Also the name of its folder in `directory`.
     pub id: String,
+    /// The name that the user gave it, if any.
     pub name: Option<String>,
     /// The start of its first request, if that is known.
     pub prompt: String,
+    /// When it was last written to.
     pub modified: SystemTime,
+    /// The workspace that it opens in.
     pub workspace: PathBuf,
     /// Holds the session's folder.
     pub directory: PathBuf,

@@ -8,6 +8,7 @@ use super::journal::{Contents, Record};
 /// A session as its journal describes it.
 #[derive(Default)]
 pub struct History {
+    /// The conversation as it stands, after any rewinds.
     pub conversation: Conversation,
     /// The turns that are part of the conversation, oldest first. The first is turn 1.
     pub turns: Vec<Turn>,

@@ -44,7 +44,9 @@ pub struct Session {
 /// A session that can be resumed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SavedSession {
+    /// The id to resume it by, which is also its folder's name.
     pub id: String,
+    /// When it was last saved.
     pub modified: SystemTime,
 }
 

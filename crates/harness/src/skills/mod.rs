@@ -35,7 +35,9 @@ const PARALLEL_FETCHES: usize = 16;
 /// A skill, for a front end to list and complete.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SkillInfo {
+    /// What invokes it, as `/name` or `$name`.
     pub name: String,
+    /// What it is for, in the words of its `SKILL.md`.
     pub description: String,
     /// The path or URL of its `SKILL.md`.
     pub location: String,

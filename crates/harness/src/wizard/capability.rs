@@ -13,13 +13,21 @@ pub const EXA_WARNING: &str = "Every search that the model writes goes to Exa (e
 /// Something that can be switched on or off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Capability {
+    /// A built-in tool, by name.
     Tool(&'static str),
+    /// A built-in plugin.
     Plugin(Plugin),
+    /// The profile's `skills`.
     Skills,
+    /// The `skillDiscovery` setting.
     SkillDiscovery,
+    /// The `mcpDiscovery` setting.
     McpDiscovery,
+    /// The profile's `memory`.
     Memory,
+    /// Saved sessions: the profile's `session`.
     Sessions,
+    /// Prompt caching: the profile's `caching`.
     Caching,
 }
 

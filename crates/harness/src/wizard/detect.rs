@@ -24,9 +24,11 @@ const AWS_ROLE_VARIABLES: [&str; 3] = [
 /// What was learned of one provider. It holds no secret.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Finding {
+    /// Its name, as in `provider/id`.
     pub provider: &'static str,
     /// Where its credentials or its server were found, or else what is missing.
     pub source: String,
+    /// How far it could be reached, with its models if it listed them.
     pub reach: Reach,
     /// The model to suggest, as `provider/id`.
     pub usual_model: Option<String>,

@@ -18,7 +18,9 @@ use crate::rules::Rules;
 pub struct Difference {
     /// Relative to the workspace, if it is in it.
     pub path: PathBuf,
+    /// What the host has there. Absent also if the path may not be read.
     pub host: Entry,
+    /// What the sandbox has there.
     pub sandbox: Entry,
     /// Whether the host has changed there too.
     pub conflicts: bool,
@@ -32,10 +34,21 @@ pub enum ApplyError {
     Conflicts(Vec<PathBuf>),
     /// Nothing was written.
     #[error("`{}` may not be changed", path.display())]
-    Refused { path: PathBuf, source: io::Error },
+    Refused {
+        /// Relative to the workspace, if it is in it.
+        path: PathBuf,
+        /// Why it was refused.
+        source: io::Error,
+    },
     /// Others may have been written. Applying again goes on from there.
     #[error("cannot write `{}`", path.display())]
-    Failed { path: PathBuf, source: io::Error },
+    Failed {
+        /// Relative to the workspace, if it is in it.
+        path: PathBuf,
+        /// Why the write failed.
+        source: io::Error,
+    },
+    /// An I/O failure that names no path.
     #[error(transparent)]
     Other(#[from] io::Error),
 }

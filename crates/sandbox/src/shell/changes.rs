@@ -36,22 +36,33 @@ pub(super) struct Change {
 /// What is at a path. Modes are the twelve permission bits.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
+    /// Nothing.
     Absent,
+    /// A directory. What it holds has entries of its own.
     Directory {
+        /// Its permission bits.
         mode: u32,
     },
+    /// A symbolic link.
     Link {
+        /// The path that it points to, as bytes and unresolved.
         target: Vec<u8>,
     },
+    /// A regular file.
     File {
+        /// Its permission bits.
         mode: u32,
+        /// All of its bytes.
         #[serde(with = "shared_bytes")]
         content: Bytes,
     },
     /// A file of the host's that is too large to show, cannot be read, or is not a regular one.
     Opaque {
+        /// Its permission bits.
         mode: u32,
+        /// Its length in bytes.
         size: u64,
+        /// When it was last changed, as seconds and nanoseconds since the Unix epoch.
         modified: (i64, i64),
     },
 }
@@ -61,6 +72,7 @@ pub enum Entry {
 pub(super) struct Fingerprint(Entry);
 
 impl Changes {
+    /// Whether no change waits to be applied.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -88,6 +100,7 @@ impl Changes {
 }
 
 impl Update {
+    /// The paths whose change this step sets or drops.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|(path, _)| Path::new(path))
     }
@@ -129,6 +142,7 @@ impl Entry {
         })
     }
 
+    /// Whether it is a directory. A link to one is not.
     pub fn is_directory(&self) -> bool {
         matches!(self, Self::Directory { .. })
     }

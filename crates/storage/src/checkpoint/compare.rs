@@ -17,7 +17,9 @@ const FILES_AT_LIMIT: u64 = 64;
 pub struct Comparison {
     /// Relative to the workspace.
     pub path: PathBuf,
+    /// As it was before the first of the checkpoints that changed it.
     pub before: Version,
+    /// As it is in the workspace.
     pub now: Version,
 }
 
