@@ -1,0 +1,1 @@
+//! Agents that listen and speak.

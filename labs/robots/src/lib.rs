@@ -1,0 +1,1 @@
+//! Robots as agent tools, in simulation and on a servo bus.

@@ -1,0 +1,1 @@
+//! Agents and graphs that run durably on Temporal.
