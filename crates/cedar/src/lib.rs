@@ -25,6 +25,8 @@ const COUNTS: &str = "cedar-authorization";
 /// The state that holds the count of each permitted call that may yet pause, and be checked again.
 const COUNTED: &str = "cedar-authorization:open";
 const MAX_DEPTH: usize = 32;
+const MAX_IFS: usize = 64;
+const MAX_OPERATORS: usize = 1_000;
 
 type Resolver = Arc<dyn Fn(&ToolContext) -> Option<(String, String)> + Send + Sync>;
 type Enricher = Arc<dyn Fn(&ToolContext, &ToolUse) -> Value + Send + Sync>;
@@ -244,21 +246,35 @@ fn parse(text: &str, validator: Option<&Validator>) -> Result<Arc<PolicySet>, Ce
     Ok(Arc::new(policies))
 }
 
-/// Cedar's parser recurses into brackets without a limit of its own.
+/// Cedar recurses into brackets, `if`s and chains of operators without a limit of its own.
 fn check_depth(text: &str) -> Result<(), CedarError> {
-    let (mut bytes, mut depth, mut is_quoted) = (text.bytes().peekable(), 0usize, false);
+    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let (mut bytes, mut is_quoted) = (text.bytes().peekable(), false);
+    let (mut depth, mut ifs, mut operators) = (0usize, 0, 0);
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_quoted = !is_quoted,
             b'\\' => _ = bytes.next(),
             _ if is_quoted => {}
             b'/' if bytes.peek() == Some(&b'/') => _ = bytes.find(|byte| matches!(byte, b'\n' | b'\r')),
-            b'(' | b'[' | b'{' if depth == MAX_DEPTH => {
-                return Err(CedarError(format!("its brackets are nested more than {MAX_DEPTH} levels deep")));
-            }
-            b'(' | b'[' | b'{' => depth += 1,
+            b'(' | b'[' | b'{' => (depth, operators) = (depth + 1, operators + 1),
             b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            b'&' | b'|' => operators += usize::from(bytes.next_if_eq(&byte).is_some()),
+            b'.' | b'+' | b'-' | b'*' => operators += 1,
+            b';' if depth == 0 => (ifs, operators) = (0, 0),
+            _ if is_word(&byte) => {
+                let rest: Vec<_> = std::iter::from_fn(|| bytes.next_if(is_word)).collect();
+                ifs += usize::from(byte == b'i' && rest == b"f");
+            }
             _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(CedarError(format!("its brackets are nested more than {MAX_DEPTH} levels deep")));
+        }
+        if ifs > MAX_IFS || operators > MAX_OPERATORS {
+            return Err(CedarError(format!(
+                "a statement has more than {MAX_IFS} `if`s or {MAX_OPERATORS} operators; split it, or use a set"
+            )));
         }
     }
     Ok(())

@@ -48,6 +48,20 @@ fn only_the_brackets_of_a_policy_count_towards_its_depth() {
 }
 
 #[test]
+fn a_long_chain_in_a_policy_works_up_to_its_limit_and_is_refused_past_it() {
+    let policy = |link: &str, links| {
+        format!("permit(principal, action, resource) when {{ {} true }};", link.repeat(links)).repeat(2)
+    };
+    for (link, links) in [("if false then false else ", 64), ("false || ", 200)] {
+        assert_eq!(under(&policy(link, links), [shell("true")]), ["ran"]);
+        let world = World::new();
+        world.write("policy.cedar", policy(link, 50_000));
+        world.run(&Server::scripted([]), &CEDAR).failed_with("more than 64 `if`s or 1000 operators");
+    }
+    assert_eq!(under(&policy("true && ", 990), [shell("true")]).len(), 1);
+}
+
+#[test]
 fn call_counts_hold_across_parallel_calls_and_a_restart() {
     let world = World::new();
     world.write(
