@@ -27,15 +27,21 @@ struct Remote {
 impl Remote {
     fn new(program: &str, body: &str) -> Self {
         let world = World::new();
-        let (home, source) = (world.root.join("remote"), world.root.join("stand-in"));
+        let home = world.root.join("remote");
         fs::create_dir_all(home.join("it's $(here)")).expect("a directory");
-        let prelude = format!("#!/bin/sh\ncd {}\n(IFS='|'; echo \"$*\") >> ../calls\n", home.display());
-        world.write(&source, prelude + body);
+        let prelude = format!("cd {}\n(IFS='|'; echo \"$*\") >> ../calls\n", home.display());
+        let remote = Self { world, home };
+        remote.install(program, &(prelude + body));
+        remote
+    }
+
+    fn install(&self, program: &str, script: &str) {
+        let (source, installed) =
+            (self.world.root.join("stand-in"), self.world.root.join("bin").join(program));
+        self.world.write(&source, format!("#!/bin/sh\n{script}"));
         // A file that this process has had open for writing may be busy while another test forks.
-        let installed =
-            Command::new("install").arg("-D").arg(source).arg(world.root.join("bin").join(program)).status();
-        assert!(installed.is_ok_and(|status| status.success()));
-        Self { world, home }
+        let status = Command::new("install").arg("-D").arg(source).arg(installed).status();
+        assert!(status.is_ok_and(|status| status.success()));
     }
 
     fn command(&self, model: &Server, target: &str) -> Command {
@@ -94,6 +100,25 @@ fn ssh_gets_these_arguments_and_its_banner_is_no_output() {
     let options = "-T|-o|BatchMode=yes|-o|ForwardAgent=no|-o|ForwardX11=no|-o|ClearAllForwardings=yes|-o|\
                    RemoteCommand=none|-o|ServerAliveInterval=30";
     assert_eq!(remote.calls()[0], format!("{options}|-l|me|-p|2222|--|::1|exec sh -c '{START}'"));
+}
+
+#[test]
+fn a_hard_linked_file_grows_and_shrinks_and_survives_a_full_disk() {
+    for (is_full, content) in [(false, "a longer text"), (false, "o"), (true, "a longer text")] {
+        let remote = Remote::new("docker", DOCKER);
+        if is_full {
+            // There is room for the new copy, and then for one more byte.
+            remote.install("tail", "printf x; exit 1");
+        }
+        remote.world.write(remote.home.join("file"), "old");
+        fs::hard_link(remote.home.join("file"), remote.home.join("twin")).expect("a link");
+        let steps = [
+            call("read", json!({"path": "file"})),
+            call("write", json!({"path": "file", "content": content})),
+        ];
+        remote.run("docker:box", steps);
+        assert_eq!(remote.world.read(remote.home.join("twin")), if is_full { "old" } else { content });
+    }
 }
 
 #[test]

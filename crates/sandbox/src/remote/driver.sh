@@ -10,6 +10,10 @@ finish() {
     printf '\036%s%s %s\n' "$mark" "$1" "${2:-open}"
 }
 
+cut_at() {
+    dd if=/dev/null of="$1" bs=1 seek="$2" 2>/dev/null
+}
+
 greet() {
     finish 0
     if [ $shell = sh ] && ! command -v setsid >/dev/null; then
@@ -110,7 +114,10 @@ put() {
         [ $(($(wc -c <"$new"))) = "$2" ] || exit 99
         # Renaming would part it from its other names, or from an owner that the copy could not be given.
         if [ -e "$file" ] && { [ -n "$(find "$file" -links +1)" ] || { [ -O "$new" ] && [ ! -O "$file" ]; }; }; then
-            cat "$new" >"$file"
+            # It grows first, so that a full disk is met while the old content is still whole.
+            old=$(($(wc -c <"$file")))
+            tail -c +$((old + 1)) "$new" >>"$file" || { cut_at "$file" $old; exit 99; }
+            cat "$new" 1<>"$file" && cut_at "$file" "$2"
         else
             mv -f "$new" "$file"
         fi || exit 99
