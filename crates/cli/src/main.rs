@@ -11,6 +11,7 @@ mod plain;
 mod print;
 mod project;
 mod protocols;
+mod resident;
 mod review;
 mod setup;
 mod signals;
@@ -27,6 +28,7 @@ use tokio::runtime::Runtime;
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
 
 fn main() -> ExitCode {
+    resident::release_loader_pages();
     strands_tools::run_code_worker_if_asked();
     run().unwrap_or_else(|error| {
         console::report(&error);
