@@ -14,7 +14,7 @@ use crate::context_args::ContextArgs;
 
 /// A coding agent for your terminal.
 #[derive(Parser)]
-#[command(name = "strands", version, args_override_self = true, disable_help_subcommand = true)]
+#[command(name = "strands", version, args_override_self = true)]
 pub(crate) struct Cli {
     /// What to ask. Without it, piped input is the request
     pub(crate) request: Option<String>,

@@ -33,7 +33,15 @@ pub(crate) fn note(text: &str) {
 
 /// Prints `text` and a line break on standard output.
 pub(crate) fn say(text: &str) -> Result<(), Error> {
-    writeln!(io::stdout(), "{}", printable(text)).map_err(output_failed)
+    listed(writeln!(io::stdout(), "{}", printable(text)))
+}
+
+/// The outcome of printing a listing. A reader such as `head` that has seen enough is no failure.
+pub(crate) fn listed(written: io::Result<()>) -> Result<(), Error> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(output_failed(error)),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn output_failed(error: io::Error) -> Error {

@@ -17,5 +17,5 @@ pub(super) fn run(args: &Args) -> Result<()> {
     // The generator panics if a write fails, so it gets a buffer.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut args::whole_command(), "strands", &mut script);
-    io::stdout().write_all(&script).map_err(console::output_failed)
+    console::listed(io::stdout().write_all(&script))
 }

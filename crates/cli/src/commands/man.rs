@@ -28,7 +28,7 @@ A workspace's conversations, long-term memory and skills.
 ";
 
 pub(super) fn run() -> Result<()> {
-    write(&mut io::stdout().lock()).map_err(console::output_failed)
+    console::listed(write(&mut io::stdout().lock()))
 }
 
 /// One page. The library's own list of subcommands would point at a page for each.

@@ -15,7 +15,7 @@ mod sessions;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use strands_harness::{Result, Setup};
+use strands_harness::{Error, Result, Setup};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -43,6 +43,9 @@ pub(crate) enum Command {
     Run(run::Args),
     /// List this workspace's saved sessions, newest first
     Sessions,
+    /// Say how to upgrade
+    #[command(hide = true)]
+    Update,
 }
 
 /// Runs a command that describes the program, which a broken configuration must not stop.
@@ -50,6 +53,9 @@ pub(crate) fn run_unconfigured(command: &Command) -> Option<Result<()>> {
     match command {
         Command::Completions(args) => Some(completions::run(args)),
         Command::Man => Some(man::run()),
+        // Strands has this command. Left out, the word would go to the model as a request.
+        Command::Update => Some(Err(Error::new("this program does not update itself")
+            .hint("install the new version the way you installed this one"))),
         _ => None,
     }
 }
@@ -68,7 +74,9 @@ pub(crate) async fn run(command: Command, setup: Setup) -> Result<ExitCode> {
     let done = match command {
         Command::Run(args) => return run::run(args, setup).await,
         Command::Apply(args) => apply::run(args, &setup).await,
-        Command::Completions(_) | Command::Man => run_unconfigured(&command).unwrap_or(Ok(())),
+        Command::Completions(_) | Command::Man | Command::Update => {
+            run_unconfigured(&command).unwrap_or(Ok(()))
+        }
         Command::Doctor => doctor::run(&setup).await,
         Command::Export(args) => export::run(args, &setup),
         Command::Mcp(action) => mcp::run(action, &setup).await,

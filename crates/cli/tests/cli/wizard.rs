@@ -412,3 +412,20 @@ fn completions_and_the_manual_need_no_configuration() {
         "{page}"
     );
 }
+
+#[test]
+fn help_and_update_are_not_requests() {
+    let world = World::new();
+    assert!(finish(world.bare().args(["help", "mcp"])).ok().stdout.contains("strands mcp"));
+    finish(world.bare().arg("update")).failed_with("does not update itself");
+}
+
+#[test]
+fn a_listing_may_lose_its_reader() {
+    for args in [&["completions", "bash"][..], &["man"]] {
+        let (world, (reader, writer)) = (World::new(), std::io::pipe().unwrap());
+        drop(reader);
+        let ran = world.bare().args(args).stdout(writer).output().unwrap();
+        assert_eq!((ran.status.code(), &*ran.stderr), (Some(0), &b""[..]));
+    }
+}
