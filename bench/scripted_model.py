@@ -8,12 +8,14 @@ import json
 import socket
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from protocols import PROTOCOLS, Json, tools_of
 
 SHELL_TOOLS = ("shell", "bash", "exec_command", "shell_command")
+Step = str | tuple[str, Json]
 SIDE_CALL_S = 0.25  # Calls beside the script (titles, memory) take time, as they would with a real model.
 OLLAMA_MODEL = {
     "capabilities": ["completion", "tools"],
@@ -31,12 +33,12 @@ class Exchange:
 
 
 class ScriptedModel:
-    """Asks for each shell command in turn, then streams the answer, one event for each piece.
+    """Asks for each shell command (or tool, with its input) in turn, then streams the answer, one event for each piece.
 
     Without `keep_all`, only the last exchange keeps its request, so that a long session fits in memory.
     """
 
-    def __init__(self, commands: list[str], answer: list[str], keep_all: bool = True) -> None:
+    def __init__(self, commands: Sequence[Step], answer: list[str], keep_all: bool = True) -> None:
         self.commands, self.answer, self.keep_all = commands, answer, keep_all
         self.exchanges: list[Exchange] = []
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -78,7 +80,7 @@ class ScriptedModel:
         step = len(self.exchanges)
         shells = (tool for tool in tools_of(request) if tool.get("name") in SHELL_TOOLS)
         tool = next(shells, None) if step <= len(self.commands) else None
-        call = shell_call(tool, self.commands[step], step) if tool and step < len(self.commands) else None
+        call = tool_call(tool, self.commands[step], step) if tool and step < len(self.commands) else None
         text = [] if call else self.answer if tool else ["[]"]
         content_type, events = protocol
         reply = response(content_type, b"".join(events(call, text, len(body) // 4)))
@@ -109,7 +111,9 @@ def read_body(stream: BinaryIO) -> bytes:
     return b"".join(chunks)
 
 
-def shell_call(tool: Json, command: str, step: int) -> Json:
+def tool_call(tool: Json, command: Step, step: int) -> Json:
+    if isinstance(command, tuple):
+        return {"id": f"call_{step}", "name": command[0], "arguments": json.dumps(command[1])}
     properties = tool.get("parameters", {}).get("properties", {})
     arguments: Json = {"cmd" if "cmd" in properties else "command": command}
     if "login" in properties:
