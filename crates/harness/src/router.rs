@@ -28,7 +28,7 @@ impl Router {
         let hub =
             Hub::new(host.env.clone(), http.clone(), setup.options.real_home.as_ref().unwrap_or(&host.home));
         let remote = Providers::new(host.env.clone(), http.clone(), facts.clone());
-        Self { remote, local: Settings::new(hub, &host.workspace), facts }
+        Self { remote, local: Settings::new(hub, setup.project()), facts }
     }
 
     /// Tells the front end of downloads.

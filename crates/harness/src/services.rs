@@ -70,7 +70,7 @@ impl Services {
         refuse_code(&setup)?;
         let mcp_plan = mcp::Plan::load(&setup)?;
         let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
-        let http = Client::new(setup.host.env.clone());
+        let http = setup.http();
         let providers = Router::new(&setup, &http).reporting_to(link.clone());
         let model_name = match (&setup.parts.model, &setup.profile.model, previous) {
             (Some(model), ..) => model.id().to_owned(),
@@ -103,9 +103,8 @@ impl Services {
             setup.parts.tool_sandbox = None;
         }
 
-        let decider = Decider::of(&setup, &http, &secrets, |name| match &setup.parts.model {
-            Some(model) => Ok(model.clone()),
-            None => Ok(providers.connect(name, &auxiliary_settings(&setup))?),
+        let decider = Decider::of(&setup, &http, &secrets, |name| {
+            connect(&setup, &providers, name, &auxiliary_settings(&setup))
         })?;
         let gate =
             Gate::new(&setup, sandbox.clone(), &link, decider, previous.map(|previous| &previous.gate))?;
@@ -211,11 +210,31 @@ impl Services {
     }
 
     fn connect(&self, name: &str, settings: &ModelSettings) -> Result<Arc<dyn Model>> {
-        match &self.setup.parts.model {
-            Some(model) => Ok(model.clone()),
-            None => Ok(self.providers.connect(name, settings)?),
-        }
+        connect(&self.setup, &self.providers, name, settings)
     }
+}
+
+fn connect(
+    setup: &Setup,
+    providers: &Router,
+    name: &str,
+    settings: &ModelSettings,
+) -> Result<Arc<dyn Model>> {
+    let model = match &setup.parts.model {
+        Some(model) => model.clone(),
+        None => providers.connect(name, settings)?,
+    };
+    Ok(setup.parts.model_layer.iter().fold(model, |model, wrap| wrap(model)))
+}
+
+/// The model called `name`, or else the agent's own, for work outside a session.
+pub fn connect_model(setup: &Setup, name: Option<&str>) -> Result<Arc<dyn Model>> {
+    let name = match name {
+        None if setup.parts.model.is_none() => model_in_force(setup)?,
+        name => name.unwrap_or_default().to_owned(),
+    };
+    let settings = ModelSettings { effort: Effort::Auto, ..auxiliary_settings(setup) };
+    connect(setup, &providers_of(setup), &name, &settings)
 }
 
 /// The models that `provider` offers, as `provider/id`.
@@ -225,7 +244,7 @@ pub async fn list_models(setup: &Setup, provider: &str) -> Result<Vec<String>> {
 
 /// For use outside a session, with connections of their own.
 pub(crate) fn providers_of(setup: &Setup) -> Router {
-    Router::new(setup, &Client::new(setup.host.env.clone()))
+    Router::new(setup, &setup.http())
 }
 
 /// The model that the profile names, or else the one that the credentials at hand choose.

@@ -36,6 +36,10 @@ pub struct Setup {
 pub struct Parts {
     /// Serves every model call, the auxiliary ones too.
     pub model: Option<Arc<dyn Model>>,
+    /// Wraps every model as it is connected, the auxiliary ones too.
+    pub model_layer: Option<ModelLayer>,
+    /// Connections and TLS roots to share with other sessions.
+    pub http: Option<strands_http::Client>,
     /// Values to mask besides those in the environment. More can be added while the session runs.
     pub secrets: Secrets,
     /// Stands between the tools and the sandbox, as an editor's buffers do. Only on the host.
@@ -60,6 +64,9 @@ pub struct Parts {
 
 /// Gathers the run's flags and variables again, over this configuration.
 pub type Regather = Arc<dyn Fn(Config) -> crate::Result<Setup> + Send + Sync>;
+
+/// Wraps a model in another.
+pub type ModelLayer = Arc<dyn Fn(Arc<dyn Model>) -> Arc<dyn Model> + Send + Sync>;
 
 /// Wraps a sandbox in another.
 pub type SandboxLayer = Arc<dyn Fn(Arc<dyn Sandbox>) -> Arc<dyn Sandbox> + Send + Sync>;
@@ -113,6 +120,10 @@ pub struct Options {
     pub pass_env: Vec<String>,
     /// The user's home, if [`Host::home`] is a stand-in. Its credentials stay hidden from commands.
     pub real_home: Option<PathBuf>,
+    /// Where the project's skills, subagents and MCP servers are, if the workspace is a stand-in.
+    pub project: Option<PathBuf>,
+    /// Absolute paths that tools and commands cannot read.
+    pub hidden: Vec<PathBuf>,
     /// Absolute paths of the env files that were loaded.
     pub env_files: Vec<PathBuf>,
     /// Absolute paths of further MCP configuration files.
@@ -135,9 +146,17 @@ pub struct Options {
 impl Setup {
     /// The absolute form of a path that the profile names.
     pub fn profile_path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let base =
-            self.host.absolute(&self.host.workspace, self.config.profile_base_dir.as_deref().unwrap_or("."));
+        let base = self.host.absolute(self.project(), self.config.profile_base_dir.as_deref().unwrap_or("."));
         self.host.absolute(&base, path)
+    }
+
+    /// The directory whose files add to the agent: the workspace, unless that is a stand-in.
+    pub fn project(&self) -> &PathBuf {
+        self.options.project.as_ref().unwrap_or(&self.host.workspace)
+    }
+
+    pub(crate) fn http(&self) -> strands_http::Client {
+        self.parts.http.clone().unwrap_or_else(|| strands_http::Client::new(self.host.env.clone()))
     }
 
     /// Where sessions are kept, unless they are off.

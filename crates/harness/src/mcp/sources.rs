@@ -84,7 +84,7 @@ impl Setup {
             }
             servers => (servers.clone(), PathBuf::new()),
         };
-        servers_in(&document, &path, &self.host.workspace)
+        servers_in(&document, &path, self.project())
             .map_err(|cause| Error::new(format!("in the profile's MCP servers: {cause}")))
     }
 
@@ -163,7 +163,7 @@ impl Merge<'_> {
         let syntax = if path.ends_with(".gemini/settings.json") { Syntax::Gemini } else { Syntax::Braced };
         let source = Source { label: path.display().to_string(), owner, syntax };
         match document {
-            Ok(document) => self.add(&source, servers_in(&document, path, &self.setup.host.workspace)),
+            Ok(document) => self.add(&source, servers_in(&document, path, self.setup.project())),
             Err(error) => self.reject(&source, "its MCP servers were", error.message),
         }
     }
@@ -204,10 +204,12 @@ impl Merge<'_> {
 
     /// Variables are put in last, so that a definition that was replaced needs none.
     fn finish(self) -> Result<Plan> {
-        let (host, mut plan) = (&self.setup.host, Plan { skipped: self.skipped, ..Plan::default() });
+        // A command such as `node server.js` is relative to the project.
+        let host = &crate::Host { workspace: self.setup.project().clone(), ..self.setup.host.clone() };
+        let mut plan = Plan { skipped: self.skipped, ..Plan::default() };
         for (name, (source, entry)) in self.entries {
             let in_profile = source.owner == Owner::Profile;
-            let base = if in_profile { self.setup.profile_path("") } else { host.workspace.clone() };
+            let base = if in_profile { self.setup.profile_path("") } else { self.setup.project().clone() };
             let mut variables = Variables::new(&host.env, source.syntax);
             let config = (!entry.is_disabled()).then(|| entry.resolve(&name, host, &base, &mut variables));
             if let Some(Err(cause)) = config.as_ref().filter(|_| in_profile || entry.is_required()) {

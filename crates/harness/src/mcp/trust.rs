@@ -46,7 +46,7 @@ impl Project {
 
     /// Reads the files. Nothing in them is run.
     pub fn inspect(setup: &Setup) -> Self {
-        let (workspace, home) = (setup.host.workspace.clone(), &setup.host.home);
+        let (workspace, home) = (setup.project().clone(), &setup.host.home);
         let is_read_anyway = |path: &Path| {
             let real = path.canonicalize().ok();
             let mut others = USER_FILES.iter().map(|name| home.join(name)).chain(setup.mcp_files());

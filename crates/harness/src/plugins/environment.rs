@@ -24,7 +24,7 @@ const WITHDRAWN: &str = "The project's instruction file is gone, and no longer a
 const GARBLED: &str = "some characters of the project's instruction file are unreadable; save it as UTF-8";
 
 /// The first of these that has any text is used.
-const INSTRUCTION_FILES: [&str; 8] =
+pub const INSTRUCTION_FILES: [&str; 8] =
     ["AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md", "CLAUDE.MD"];
 const MAX_INSTRUCTION_CHARS: u64 = 16_000;
 

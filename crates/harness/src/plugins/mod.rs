@@ -6,6 +6,7 @@ pub mod todos;
 
 use std::sync::Arc;
 
+pub use environment::INSTRUCTION_FILES;
 use strands_core::AgentBuilder;
 
 use crate::config::Plugin;

@@ -204,6 +204,7 @@ fn policy(setup: &Setup) -> Policy {
     policy.protected.extend(setup.mcp_files());
     policy.protected.extend(permissions::policy_file(setup));
     policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
+    policy.hidden.extend_from_slice(&options.hidden);
     policy.hidden.extend(options.real_home.iter().map(|home| home.join(".strands")));
     policy
 }

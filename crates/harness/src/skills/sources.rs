@@ -48,7 +48,7 @@ pub(super) type Found = Result<Skill, String>;
 /// The sources in force, from general to specific.
 pub(super) fn list(setup: &Setup) -> Vec<Source> {
     let Some(configured) = &setup.profile.skills else { return Vec::new() };
-    let (home, workspace) = (&setup.host.home, &setup.host.workspace);
+    let (home, workspace) = (&setup.host.home, setup.project());
     let users = USER_DIRECTORIES.map(|directory| home.join(directory));
     let local = |path: PathBuf, project: &Path, expected| {
         let project = (path.starts_with(project) && !users.contains(&path)).then(|| project.to_owned());

@@ -48,7 +48,7 @@ impl Definitions {
             return definitions;
         }
         let user = setup.host.state_dir().join("agents");
-        for directory in [&user, &setup.host.workspace.join(".agent/agents")] {
+        for directory in [&user, &setup.project().join(".agent/agents")] {
             let mut paths: Vec<_> =
                 fs::read_dir(directory).into_iter().flatten().flatten().map(|file| file.path()).collect();
             paths.retain(|path| {
