@@ -1,1 +1,36 @@
 //! Measuring and improving agents.
+//!
+//! An [`Experiment`] holds [`Case`]s and [`Evaluator`]s. A [`Runner`] has a [`Task`] answer each case, has the
+//! evaluators score the answers, and gives a [`Report`]. The files are those of `strands-agents-evals`.
+
+#![warn(missing_docs)]
+
+mod case;
+mod context;
+mod dialogue;
+mod error;
+mod evaluator;
+pub mod evaluators;
+mod experiment;
+#[cfg(feature = "harness")]
+mod harness;
+pub mod report;
+mod runner;
+mod store;
+mod task;
+pub mod trajectory;
+mod workspace;
+
+pub use case::{Case, Interaction, NamedState};
+pub use context::{Context, Models};
+pub use dialogue::AgentTask;
+pub use error::{Error, Result};
+pub use evaluator::{AnyEvaluator, Evaluator, Score};
+pub use experiment::Experiment;
+#[cfg(feature = "harness")]
+pub use harness::HarnessTask;
+pub use report::{CaseResult, Report, Verdict};
+pub use runner::{Progress, Runner};
+pub use store::Store;
+pub use task::{Task, TaskOutput, task_fn};
+pub use trajectory::Trajectory;

@@ -1,0 +1,239 @@
+//! Runs an experiment: many cases at once, none of which can stop the others.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::{FutureExt, StreamExt, stream};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use strands_core::{Event, Run, Spend, lock};
+use strands_http::sha256_hex;
+
+use crate::{
+    AnyEvaluator, Case, CaseResult, Context, Error, Experiment, Models, Report, Result, Store, Task,
+    TaskOutput, Verdict, workspace,
+};
+
+/// How to run experiments.
+#[derive(Clone)]
+pub struct Runner {
+    /// How many cases run at once. The default is 10.
+    pub workers: usize,
+    /// How often each case runs. The default is 1.
+    pub repeats: usize,
+    /// How long a task or an evaluator may take over one case.
+    pub timeout: Option<Duration>,
+    /// The models for judges and simulators.
+    pub models: Models,
+    /// Keeps each answer and verdict as soon as it is there, and supplies those of earlier runs.
+    pub store: Option<Arc<Store>>,
+    /// Hears of each case as it ends.
+    pub on_progress: Option<Arc<Watcher>>,
+}
+
+type Watcher = dyn Fn(Progress<'_>) + Send + Sync;
+
+/// How far a run has come.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress<'a> {
+    /// The case that has just ended.
+    pub result: &'a CaseResult,
+    /// How many have, with this one.
+    pub done: usize,
+    /// How many there are, with their repeats.
+    pub total: usize,
+}
+
+/// One run of one case.
+struct Job<'a> {
+    id: String,
+    case: &'a Case,
+    evaluators: Vec<&'a AnyEvaluator>,
+    cx: Context,
+    /// Names its answer in the store.
+    key: Option<String>,
+}
+
+/// Work that may have cost something.
+#[derive(Serialize, Deserialize)]
+struct Paid<T> {
+    value: T,
+    spend: Spend,
+    seconds: f64,
+    #[serde(skip)]
+    reused: bool,
+}
+
+impl Default for Runner {
+    fn default() -> Self {
+        Self {
+            workers: 10,
+            repeats: 1,
+            timeout: None,
+            models: Models::default(),
+            store: None,
+            on_progress: None,
+        }
+    }
+}
+
+impl Runner {
+    /// Fails if the experiment, the task or a judge's model is unusable from the start, or if the store cannot be
+    /// written. Dropping the future abandons the cases that are running.
+    pub async fn run(&self, experiment: &Experiment, task: &dyn Task) -> Result<Report> {
+        experiment.check()?;
+        let jobs = self.plan(experiment, task.fingerprint().await?)?;
+        let total = jobs.len();
+        let work = (0..total).map(|index| {
+            let job = &jobs[index];
+            // Not started until it is polled, so that waiting cases take no room.
+            async move { Box::pin(self.work(job, task)).await.map(|result| (index, result)) }.boxed()
+        });
+        let mut running = stream::iter(work.collect::<Vec<_>>()).buffer_unordered(self.workers.max(1));
+        let mut results = Vec::with_capacity(total);
+        while let Some((index, result)) = running.next().await.transpose()? {
+            let progress = Progress { result: &result, done: results.len() + 1, total };
+            self.on_progress.iter().for_each(|watch| watch(progress));
+            results.push((index, result));
+        }
+        results.sort_unstable_by_key(|(index, _)| *index);
+        Ok(Report { results: results.into_iter().map(|(_, result)| result).collect() })
+    }
+
+    fn plan<'a>(&self, experiment: &'a Experiment, fingerprint: Option<String>) -> Result<Vec<Job<'a>>> {
+        let fingerprint = fingerprint.filter(|_| self.store.is_some()).map(sha256_hex);
+        let directories = experiment.cases.iter().filter_map(|case| case.workspace.as_ref());
+        let digests = workspace::digests(directories.filter(|_| fingerprint.is_some()))?;
+        let (mut jobs, mut seen) = (Vec::new(), HashMap::new());
+        let mut count =
+            |what: &str| *seen.entry(what.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+        for (index, case) in experiment.cases.iter().enumerate() {
+            let label = case.label(index);
+            let id = match count(&label) {
+                1 => label,
+                nth => format!("{label} ({nth})"),
+            };
+            let evaluators: Vec<_> = experiment.evaluators_of(case).collect();
+            for evaluator in &evaluators {
+                evaluator.model(&self.models).map_err(|error| error.within(evaluator.name()))?;
+            }
+            let expected = case.expected_environment_state.iter().flatten().map(|state| state.name.clone());
+            let mut states = Vec::new();
+            for name in expected.chain(evaluators.iter().filter_map(|evaluator| evaluator.state())) {
+                if !states.contains(&name) {
+                    states.push(name);
+                }
+            }
+            let (models, directory) = (self.models.clone(), experiment.directory.clone());
+            let cx = Context { models, states, directory, ..Context::default() };
+            let digest = fingerprint.as_ref().map(|fingerprint| {
+                let files = case.workspace.as_ref().map(|directory| &digests[directory]);
+                sha256_hex(json!([fingerprint, case.stimulus(), files, cx.states]).to_string())
+            });
+            // Cases that ask the same are separate samples all the same.
+            let digest = digest.map(|digest| format!("{digest}.{}", count(&digest)));
+            jobs.extend((0..self.repeats.max(1)).map(|repeat| Job {
+                id: id.clone(),
+                case,
+                evaluators: evaluators.clone(),
+                cx: Context { repeat, ..cx.clone() },
+                key: digest.as_ref().map(|digest| format!("{digest}.{repeat}")),
+            }));
+        }
+        Ok(jobs)
+    }
+
+    async fn work(&self, job: &Job<'_>, task: &dyn Task) -> Result<CaseResult> {
+        let run = |cx| async move { task.run(job.case, &cx).await }.boxed();
+        let Paid { value, spend, seconds, reused } = self.pay(job.key.clone(), job, run).await?;
+        let mut result = CaseResult {
+            id: job.id.clone(),
+            repeat: job.cx.repeat,
+            case: job.case.clone(),
+            spend,
+            seconds,
+            reused,
+            ..CaseResult::default()
+        };
+        match value {
+            Ok(output) => result.output = output,
+            Err(error) => {
+                let reason = format!("An error occurred: {error}");
+                result.verdicts =
+                    job.evaluators.iter().map(|it| Verdict::failed(it, reason.clone())).collect();
+                result.error = Some(error.message);
+                return Ok(result);
+            }
+        }
+        let verdicts = job.evaluators.iter().map(|evaluator| self.judge(job, evaluator, &result.output));
+        for (verdict, spend) in try_join_all(verdicts).await? {
+            result.verdicts.push(verdict);
+            result.judge_spend += spend;
+        }
+        Ok(result)
+    }
+
+    async fn judge(
+        &self,
+        job: &Job<'_>,
+        evaluator: &AnyEvaluator,
+        output: &TaskOutput,
+    ) -> Result<(Verdict, Spend)> {
+        let key = evaluator
+            .model(&self.models)?
+            .and_then(|model| self.key_of(job, output, json!([evaluator, model])));
+        let evaluate = |cx| async move { evaluator.evaluate(job.case, output, &cx).await }.boxed();
+        let Paid { value, spend, .. } = self.pay(key, job, evaluate).await?;
+        let verdict = match value {
+            Ok(scores) => Verdict::new(evaluator, scores),
+            Err(error) => Verdict::failed(evaluator, format!("Evaluator error: {error}")),
+        };
+        Ok((verdict, spend))
+    }
+
+    /// Names in the store what `judge` makes of an answer.
+    fn key_of(&self, job: &Job<'_>, output: &TaskOutput, judge: Value) -> Option<String> {
+        self.store.as_ref()?;
+        let case = Case { session_id: None, workspace: None, evaluators: Vec::new(), ..job.case.clone() };
+        let program = env!("CARGO_PKG_VERSION");
+        Some(sha256_hex(json!([program, judge, case, output, job.key, job.cx.repeat]).to_string()))
+    }
+
+    /// Does `work`, unless the store has its result. Only a failure of the store is an error here.
+    async fn pay<'a, T: Serialize + DeserializeOwned>(
+        &self,
+        key: Option<String>,
+        job: &Job<'_>,
+        work: impl FnOnce(Context) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<Paid<Result<T>>> {
+        let place = self.store.as_ref().zip(key);
+        if let Some(Paid { value, spend, seconds, .. }) =
+            place.as_ref().and_then(|(store, key)| store.get(key))
+        {
+            return Ok(Paid { value: Ok(value), spend, seconds, reused: true });
+        }
+        let (total, started) = (Arc::new(Mutex::new(Spend::default())), Instant::now());
+        let meter = total.clone();
+        let run = Run::new(move |event| {
+            if let Event::Spent(spend) = event {
+                *lock(&meter) += spend;
+            }
+        });
+        let work = AssertUnwindSafe(work(Context { run, ..job.cx.clone() })).catch_unwind();
+        let limit = self.timeout.unwrap_or(Duration::MAX);
+        let value = match tokio::time::timeout(limit, work).await {
+            Ok(Ok(value)) => value,
+            Ok(Err(_)) => Err(Error::new("it panicked")),
+            Err(_) => Err(Error::new(format!("it took longer than {} s", limit.as_secs_f64()))),
+        };
+        let (spend, seconds) = (*lock(&total), started.elapsed().as_millis() as f64 / 1e3);
+        if let (Ok(value), Some((store, key))) = (&value, place) {
+            store.put(&key, &Paid { value, spend, seconds, reused: false })?;
+        }
+        Ok(Paid { value, spend, seconds, reused: false })
+    }
+}
