@@ -2,8 +2,10 @@
 //!
 //! A [`BidiModel`] holds one live connection, over which audio, text and tool calls travel both ways at once.
 
+pub mod audio;
 mod event;
 mod io;
+pub mod local;
 mod model;
 
 pub use event::{Audio, BidiEvent, BidiInput, RestartReason};
