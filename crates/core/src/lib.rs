@@ -49,7 +49,7 @@ pub use model::{
     check_history,
 };
 pub use output::Output;
-pub use retry::{Backoff, Jitter, RetryPolicy};
+pub use retry::{Backoff, Jitter, Retries, RetryPolicy};
 pub use review::{Classifier, ModelClassifier};
 pub use run::{Limits, Run, Steering};
 pub use sandbox::Sandbox;

@@ -58,12 +58,14 @@ impl Default for RetryPolicy {
 }
 
 impl RetryPolicy {
-    pub(crate) fn start(self) -> Retries {
+    /// Starts to count the attempts at one thing.
+    pub fn start(self) -> Retries {
         Retries { policy: self, attempt: 1, last_delay: self.initial_delay }
     }
 }
 
-pub(crate) struct Retries {
+/// The attempts made so far under a [`RetryPolicy`].
+pub struct Retries {
     policy: RetryPolicy,
     attempt: u32,
     last_delay: Duration,
@@ -71,7 +73,7 @@ pub(crate) struct Retries {
 
 impl Retries {
     /// Waits until the next attempt is due or the run is cancelled, or gives the error back.
-    pub(crate) async fn wait(&mut self, mut error: ModelError, run: &Run) -> Result<(), ModelError> {
+    pub async fn wait(&mut self, mut error: ModelError, run: &Run) -> Result<(), ModelError> {
         let RetryPolicy { max_attempts, initial_delay, max_delay, backoff, jitter } = self.policy;
         if !matches!(error.kind, ModelErrorKind::Throttled | ModelErrorKind::Transient) {
             return Err(error);

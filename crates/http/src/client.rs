@@ -62,9 +62,23 @@ impl Client {
 
     /// The same settings, for a caller that needs a pool with its own resolver or redirect policy.
     pub fn builder(&self) -> Result<ClientBuilder, ClientError> {
-        let tls = self.0.tls.get_or_init(|| tls::config(self.0.env.clone(), self.0.trusts_all));
+        self.builder_with(self.tls())
+    }
+
+    /// As [`Client::builder`], for requests that upgrade to a WebSocket, which HTTP/2 cannot do.
+    pub fn http1_builder(&self) -> Result<ClientBuilder, ClientError> {
+        let mut tls = self.tls();
+        tls.alpn_protocols.retain(|protocol| protocol != b"h2");
+        Ok(self.builder_with(tls)?.http1_only())
+    }
+
+    fn tls(&self) -> rustls::ClientConfig {
+        self.0.tls.get_or_init(|| tls::config(self.0.env.clone(), self.0.trusts_all)).clone()
+    }
+
+    fn builder_with(&self, tls: rustls::ClientConfig) -> Result<ClientBuilder, ClientError> {
         let builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls.clone())
+            .tls_backend_preconfigured(tls)
             .user_agent(concat!("strands-rs/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(Policy::custom(within_origin))

@@ -80,6 +80,43 @@ impl Framer {
     }
 }
 
+/// A frame of one event with a JSON payload.
+pub fn encode_event(name: &str, payload: &[u8]) -> Vec<u8> {
+    let headers = [(":message-type", "event"), (":event-type", name), (":content-type", "application/json")];
+    encode(&headers.map(|(name, text)| Header::Text(text).encode(name)).concat(), payload)
+}
+
+/// The value of a header that is to be sent. It is short, and so is its name.
+pub(crate) enum Header<'a> {
+    Bytes(&'a [u8]),
+    Text(&'a str),
+    /// Milliseconds since 1970.
+    Time(i64),
+}
+
+impl Header<'_> {
+    pub(crate) fn encode(&self, name: &str) -> Vec<u8> {
+        let sized = |kind, bytes: &[u8]| [&[kind][..], &(bytes.len() as u16).to_be_bytes(), bytes].concat();
+        let value = match self {
+            Self::Bytes(bytes) => sized(6, bytes),
+            Self::Text(text) => sized(7, text.as_bytes()),
+            Self::Time(time) => [&[8][..], &time.to_be_bytes()].concat(),
+        };
+        [&[name.len() as u8][..], name.as_bytes(), &value].concat()
+    }
+}
+
+pub(crate) fn encode(headers: &[u8], payload: &[u8]) -> Vec<u8> {
+    let length = PRELUDE_BYTES + headers.len() + payload.len() + CHECKSUM_BYTES;
+    let mut frame = Vec::with_capacity(length);
+    frame.extend([length, headers.len()].into_iter().flat_map(|length| (length as u32).to_be_bytes()));
+    frame.extend(crc32fast::hash(&frame).to_be_bytes());
+    frame.extend_from_slice(headers);
+    frame.extend_from_slice(payload);
+    frame.extend(crc32fast::hash(&frame).to_be_bytes());
+    frame
+}
+
 /// What comes before the checksum that ends `bytes`.
 fn checked(bytes: &[u8]) -> Result<&[u8], Damaged> {
     let (content, checksum) = bytes.split_last_chunk().ok_or(Damaged)?;

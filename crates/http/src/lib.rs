@@ -3,6 +3,7 @@
 pub mod aws;
 mod client;
 pub mod event_stream;
+pub mod failure;
 pub mod guard;
 mod lines;
 pub mod sse;

@@ -9,7 +9,7 @@ use strands_http::aws::{Aws, AwsError};
 use strands_http::reqwest::header::HeaderValue;
 use url::Url;
 
-use crate::aws::{self, Signing};
+use crate::aws::Signing;
 use crate::endpoint::{Endpoint, secret};
 use crate::failure::fatal;
 use crate::provider::Provider;
@@ -74,7 +74,7 @@ impl Access {
             }
             None if matches!(provider, Provider::Bedrock | Provider::Mantle) => {
                 let aws = self.aws()?;
-                aws.check().map_err(|error| aws::failure(&error))?;
+                aws.check().map_err(|error| ModelError::from(&error))?;
                 endpoint.key_hint = aws.renewal_hint();
                 let region = self.region(target)?;
                 endpoint.signing = Some(Signing { aws, region, as_api_key: provider == Provider::Mantle });
@@ -196,7 +196,7 @@ impl Access {
 
     fn aws(&self) -> Result<Arc<Aws>, ModelError> {
         let loaded = self.aws.get_or_init(|| Aws::load(self.env.clone(), self.client.clone()).map(Arc::new));
-        loaded.as_ref().cloned().map_err(aws::failure)
+        loaded.as_ref().cloned().map_err(ModelError::from)
     }
 
     /// An ARN is valid only in the region that it names.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use strands_core::{ModelError, ModelErrorKind};
-use strands_http::aws::{Aws, AwsError, Signer};
+use strands_core::ModelError;
+use strands_http::aws::{Aws, Signer};
 use strands_http::reqwest::Request;
 use strands_http::reqwest::header::AUTHORIZATION;
 
 use crate::endpoint::{Payload, secret};
-use crate::failure::{fatal, one_line};
+use crate::failure::fatal;
 
 /// Each request gets a new key, which need only outlast a wrong clock.
 const API_KEY_LIFETIME: Duration = Duration::from_hours(1);
@@ -27,7 +27,7 @@ impl Signing {
         request: &mut Request,
         payload: &mut Payload<'_>,
     ) -> Result<(), ModelError> {
-        let credential = &self.aws.credential().await.map_err(|error| failure(&error))?;
+        let credential = &self.aws.credential().await.map_err(|error| ModelError::from(&error))?;
         let signer = Signer { credential, region: &self.region, service: "bedrock", time: SystemTime::now() };
         if self.as_api_key {
             let bearer = secret(&format!("Bearer {}", signer.bedrock_api_key(API_KEY_LIFETIME)));
@@ -38,9 +38,4 @@ impl Signing {
             fatal("the AWS credentials hold a character that no key has").with_hint(self.aws.renewal_hint())
         })
     }
-}
-
-pub(crate) fn failure(error: &AwsError) -> ModelError {
-    let kind = if error.is_transient { ModelErrorKind::Transient } else { ModelErrorKind::Fatal };
-    ModelError::new(kind, one_line(&error.message)).with_hint(&error.hint)
 }

@@ -2,7 +2,7 @@
 //!
 //! Each wire protocol is a module of `protocol` that says how a turn is written and an event is read.
 //! Everything else is written once: what a model may be shown (`turn`), the growing request body
-//! (`transcript`), sending (`endpoint`), reading a stream (`stream`) and judging a failure (`failure`).
+//! (`transcript`), sending (`endpoint`), reading a stream (`stream`) and judging a failure (`strands_http::failure`).
 //!
 //! A model makes one attempt and returns a typed error. Waiting and trying again is the agent loop's job.
 
@@ -15,7 +15,6 @@ mod claude;
 mod draft;
 mod effort;
 mod endpoint;
-mod failure;
 mod guardrail;
 mod listing;
 mod protocol;
@@ -33,3 +32,4 @@ pub use effort::{Effort, UnknownEffort};
 pub use guardrail::GuardrailId;
 pub use provider::PROVIDERS;
 pub use providers::{Capabilities, ModelSettings, Providers};
+use strands_http::failure;

@@ -280,6 +280,32 @@ impl Agent {
         }
     }
 
+    /// Runs a model's calls apart from the loop and the history, as a live conversation needs. They cannot pause.
+    pub fn run_apart(&self, calls: Vec<ToolUse>, run: &Run) -> impl Future<Output = Vec<ToolResult>> + use<> {
+        let shared = self.tool_context("", run);
+        async move {
+            let mut results = Vec::new();
+            for group in shared.toolbox.schedule(&calls) {
+                let start = |call: &ToolUse| {
+                    let (cx, call) =
+                        (ToolContext { tool_use_id: call.id.clone(), ..shared.clone() }, call.clone());
+                    async move {
+                        let (result, change) = cx.toolbox.run(cx.clone(), call).await;
+                        cx.run.emit(Event::ToolFinished {
+                            result: result.clone(),
+                            change: change.map(Arc::new),
+                        });
+                        result
+                    }
+                };
+                let waiting: Vec<_> = group.iter().map(start).collect();
+                let running = futures_util::stream::iter(waiting).buffered(shared.toolbox.max_parallel);
+                results.extend(running.collect::<Vec<_>>().await);
+            }
+            results
+        }
+    }
+
     fn set_toolbox(&mut self, toolbox: Arc<Toolbox>) {
         self.prompt_tokens = prompt_tokens(&self.system, &toolbox);
         self.toolbox = toolbox;

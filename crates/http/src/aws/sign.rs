@@ -10,6 +10,7 @@ use http::header::{AUTHORIZATION, HeaderValue, InvalidHeaderValue};
 use ring::hmac;
 
 use super::Credential;
+use crate::event_stream::{self, Header};
 use crate::{hex, percent_encode, sha256_hex};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
@@ -26,6 +27,26 @@ pub struct Signer<'a> {
 impl Signer<'_> {
     /// Signs the host and every header that `request` has. Fails if the credential is not printable.
     pub fn sign(&self, request: &mut reqwest::Request, body_sha256: &[u8]) -> Result<(), InvalidHeaderValue> {
+        self.sign_for(request, &hex(body_sha256)).map(drop)
+    }
+
+    /// Signs a request whose body is an event stream. The first frame's signature follows from the one returned.
+    pub fn sign_stream(&self, request: &mut reqwest::Request) -> Result<Vec<u8>, InvalidHeaderValue> {
+        const EVENTS: &str = "STREAMING-AWS4-HMAC-SHA256-EVENTS";
+        request.headers_mut().insert("x-amz-content-sha256", HeaderValue::from_static(EVENTS));
+        self.sign_for(request, EVENTS)
+    }
+
+    /// Wraps `frame` in a signed one, and puts its signature in place of `last`. An empty `frame` ends the stream.
+    pub fn sign_frame(&self, frame: &[u8], last: &mut Vec<u8>) -> Vec<u8> {
+        let seconds = jiff::Timestamp::try_from(self.time).unwrap_or_default().as_second();
+        let date = Header::Time(seconds * 1000).encode(":date");
+        let hashes = [hex(last), sha256_hex(&date), sha256_hex(frame)].join("\n");
+        *last = self.mac(&format!("{ALGORITHM}-PAYLOAD"), &hashes);
+        event_stream::encode(&[date, Header::Bytes(last).encode(":chunk-signature")].concat(), frame)
+    }
+
+    fn sign_for(&self, request: &mut reqwest::Request, body: &str) -> Result<Vec<u8>, InvalidHeaderValue> {
         let secret = |text: &str| {
             let mut value = HeaderValue::from_str(text)?;
             value.set_sensitive(true);
@@ -49,14 +70,13 @@ impl Signer<'_> {
         let path = url.path().split('/').map(percent_encode).collect::<Vec<_>>().join("/");
         let query = canonical_query(url.query_pairs());
         let method = request.method();
-        let signature =
-            self.signature(&format!("{method}\n{path}\n{query}\n{lines}\n{names}\n{}", hex(body_sha256)));
+        let raw = self.signature(&format!("{method}\n{path}\n{query}\n{lines}\n{names}\n{body}"));
 
-        let (key, scope) = (&self.credential.access_key_id, self.scope());
+        let (key, scope, signature) = (&self.credential.access_key_id, self.scope(), hex(&raw));
         let header =
             format!("{ALGORITHM} Credential={key}/{scope}, SignedHeaders={names}, Signature={signature}");
         request.headers_mut().insert(AUTHORIZATION, secret(&header)?);
-        Ok(())
+        Ok(raw)
     }
 
     /// A Bedrock API key that stands for the credential, for at most twelve hours. Asks no server.
@@ -73,7 +93,7 @@ impl Signer<'_> {
         let token = self.credential.session_token.clone().map(|token| ("X-Amz-Security-Token", token));
         let query = canonical_query(parameters.into_iter().chain(token));
         let signature = self.signature(&format!("POST\n/\n{query}\nhost:{HOST}\n\nhost\n{}", sha256_hex("")));
-        let url = format!("{HOST}/?{query}&X-Amz-Signature={signature}&Version=1");
+        let url = format!("{HOST}/?{query}&X-Amz-Signature={}&Version=1", hex(&signature));
         format!("bedrock-api-key-{}", BASE64_STANDARD.encode(url))
     }
 
@@ -85,13 +105,17 @@ impl Signer<'_> {
         format!("{}/{}/{}/aws4_request", &self.stamp()[..8], self.region, self.service)
     }
 
-    fn signature(&self, canonical_request: &str) -> String {
+    fn signature(&self, canonical_request: &str) -> Vec<u8> {
+        self.mac(ALGORITHM, &sha256_hex(canonical_request))
+    }
+
+    fn mac(&self, algorithm: &str, hashes: &str) -> Vec<u8> {
         let scope = self.scope();
-        let text = format!("{ALGORITHM}\n{}\n{scope}\n{}", self.stamp(), sha256_hex(canonical_request));
+        let text = format!("{algorithm}\n{}\n{scope}\n{hashes}", self.stamp());
         let secret = format!("AWS4{}", self.credential.secret_access_key).into_bytes();
-        hex(&scope.split('/').chain([&*text]).fold(secret, |key, part| {
+        scope.split('/').chain([&*text]).fold(secret, |key, part| {
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes()).as_ref().to_vec()
-        }))
+        })
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 use strands_core::text::clip;
 use strands_core::{ModelError, ModelErrorKind};
-use strands_http::reqwest::header::HeaderMap;
+
+use crate::aws::AwsError;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
 
@@ -70,27 +72,27 @@ const MEDIA_WORDS: &[&str] =
 /// Ollama reports these as faults of its own.
 const MEDIA_FAULTS: &[&str] = &["image input", "image: unknown format"];
 
-pub(crate) fn fatal(message: impl Into<String>) -> ModelError {
+pub fn fatal(message: impl Into<String>) -> ModelError {
     ModelError::new(ModelErrorKind::Fatal, message)
 }
 
-pub(crate) fn transient(message: impl Into<String>) -> ModelError {
+pub fn transient(message: impl Into<String>) -> ModelError {
     ModelError::new(ModelErrorKind::Transient, message)
 }
 
-pub(crate) fn overflow() -> ModelError {
+pub fn overflow() -> ModelError {
     ModelError::new(ModelErrorKind::Overflow, "the conversation has filled the model's context window")
 }
 
 /// The server could not read the model's own output. Another sample usually can be read.
-pub(crate) fn bad_call() -> ModelError {
+pub fn bad_call() -> ModelError {
     ModelError { retry_after: Some(Duration::ZERO), ..transient("the model wrote a malformed tool call") }
 }
 
 /// A complaint, from a response that failed or from inside a stream.
 #[derive(Debug, Default)]
-pub(crate) struct Failure {
-    pub(crate) status: Option<u16>,
+pub struct Failure {
+    pub status: Option<u16>,
     /// Every code and type that it gave, in lower case.
     codes: Vec<String>,
     message: String,
@@ -100,7 +102,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     /// Reads an error in any provider's shape, or a proxy's page.
-    pub(crate) fn parse(body: &str) -> Self {
+    pub fn parse(body: &str) -> Self {
         let Ok(json) = serde_json::from_str::<Value>(body) else {
             return Self { message: page_title(body).to_owned(), ..Self::default() };
         };
@@ -128,13 +130,13 @@ impl Failure {
     }
 
     /// Adds a code that came outside the body.
-    pub(crate) fn with_code(mut self, code: &str) -> Self {
+    pub fn with_code(mut self, code: &str) -> Self {
         self.codes.push(code.split(':').next().unwrap_or(code).to_ascii_lowercase());
         self
     }
 
     /// Adds what the status line and headers say.
-    pub(crate) fn with_response(self, status: u16, headers: &HeaderMap) -> Self {
+    pub fn with_response(self, status: u16, headers: &HeaderMap) -> Self {
         let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
         let until = |date| {
             let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
@@ -150,12 +152,12 @@ impl Failure {
     }
 
     /// Whether the credentials were the trouble.
-    pub(crate) fn is_about_key(&self) -> bool {
+    pub fn is_about_key(&self) -> bool {
         matches!(self.status, Some(401 | 403)) || self.has_code(&["api_key_invalid"])
     }
 
     /// Whether the server does not know the model.
-    pub(crate) fn is_about_model(&self) -> bool {
+    pub fn is_about_model(&self) -> bool {
         self.status == Some(404)
             || self.has_code(&["model_not_found"])
             || self.says(&["model identifier is invalid", "on-demand throughput", "invalid model name"])
@@ -218,8 +220,15 @@ impl From<Failure> for ModelError {
     }
 }
 
+impl From<&AwsError> for ModelError {
+    fn from(error: &AwsError) -> Self {
+        let kind = if error.is_transient { ModelErrorKind::Transient } else { ModelErrorKind::Fatal };
+        Self::new(kind, one_line(&error.message)).with_hint(&error.hint)
+    }
+}
+
 /// Makes a server's words one short line that a terminal will not act on.
-pub(crate) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     clip(&words.collect::<Vec<_>>().join(" "), MAX_MESSAGE_CHARS).into_owned()
 }
