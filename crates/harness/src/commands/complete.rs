@@ -38,6 +38,7 @@ pub fn complete(line: &str, info: &SessionInfo, known: impl Fn(Builtin) -> Vec<S
         (Model | Sessions, []) | (Tasks, ["cancel"]) | (Permissions, ["revoke"]) => known(spec.builtin),
         (Effort, []) => info.efforts.iter().map(ToString::to_string).collect(),
         (Tasks, []) => words(&["cancel", "wait"]),
+        (Voice, []) => words(&["on", "off", "status"]),
         (Session, []) => words(&["clear"]),
         (Rewind, []) => words(&["last", "undo"]),
         (Rewind, [_]) => words(&["--force"]),

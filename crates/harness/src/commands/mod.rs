@@ -107,6 +107,8 @@ pub enum Panel {
     Settings,
     /// The front end is to open the setup wizard.
     Setup,
+    /// The front end is to control its microphone.
+    Voice(VoiceRequest),
     /// The agent's to-do list.
     Todos(Vec<Todo>),
     /// The response's text is this file's, with numbered lines.
@@ -126,6 +128,17 @@ pub enum Panel {
     Memory(Vec<memory::Entry>),
     /// The front end is to close its sessions and end.
     Exit,
+}
+
+/// What `/voice` asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum VoiceRequest {
+    /// The controls.
+    Panel,
+    /// To start listening, or to stop.
+    Switch(bool),
+    /// What is in use.
+    Status,
 }
 
 impl Input {

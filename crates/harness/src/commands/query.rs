@@ -8,7 +8,9 @@ use strands_core::{Model, ResultBlock, Run, State};
 
 use super::attach::{Excerpt, listing};
 use super::text::{lines_or, summary, table, table_or};
-use super::{API_KEYS, Builtin, ContextReport, Panel, Response, Spec, on_off, report, split_word, switch};
+use super::{
+    API_KEYS, Builtin, ContextReport, Panel, Response, Spec, VoiceRequest, on_off, report, split_word, switch,
+};
 use crate::background::Tasks;
 use crate::controller::{Meter, Seed};
 use crate::plugins::todos::{self, Todo};
@@ -147,6 +149,16 @@ impl View {
             (Settings, "") => Response::panel(report::settings(info), Panel::Settings),
             (Setup, "") => {
                 Response::panel("Setup needs the whole screen: run `strands --setup`.", Panel::Setup)
+            }
+            (Voice, _) => {
+                let request = match arguments.to_ascii_lowercase().as_str() {
+                    "" => VoiceRequest::Panel,
+                    "on" => VoiceRequest::Switch(true),
+                    "off" => VoiceRequest::Switch(false),
+                    "status" => VoiceRequest::Status,
+                    _ => return Err(spec.misuse(arguments)),
+                };
+                Response::panel("Voice needs the full-screen chat: run `strands`.", Panel::Voice(request))
             }
             (Exit, "") => Response::panel("", Panel::Exit),
             _ => return Err(spec.misuse(arguments)),

@@ -69,6 +69,8 @@ pub enum Builtin {
     ApiKey,
     /// Saves this agent as a TypeScript, Python or Rust project.
     Export,
+    /// Opens the voice controls, or starts or stops listening.
+    Voice,
     /// Shows or saves preferences.
     Settings,
     /// Lets the user choose the providers and the default agent.
@@ -103,7 +105,7 @@ const fn spec(
 
 /// In the order in which help lists them.
 #[rustfmt::skip]
-pub static BUILTINS: [Spec; 34] = {
+pub static BUILTINS: [Spec; 35] = {
     use Builtin::*;
     [
         spec(Help, &["help", "h", "?"], "", "Show the commands and the agent's tools"),
@@ -137,6 +139,7 @@ pub static BUILTINS: [Spec; 34] = {
         spec(Summarize, &["summarize", "sum"], "[on|off]", "Switch automatic summarizing for this run"),
         spec(ApiKey, &["apikey", "key", "api"], "[provider]", "Enter an API key for this run; it is never saved"),
         spec(Export, &["export"], "[language] [path]", "Save this agent as a TypeScript, Python or Rust project"),
+        spec(Voice, &["voice"], "[on|off|status]", "Open the voice controls, or start or stop listening"),
         spec(Settings, &["settings"], "[name value]", "Show or save preferences"),
         spec(Setup, &["setup"], "", "Choose the providers and the default agent"),
         spec(Exit, &["exit", "quit", "q"], "", "Leave"),

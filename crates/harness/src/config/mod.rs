@@ -23,6 +23,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 pub use settings::{
     ColorMode, ColorRole, CustomTheme, Rgb, Settings, ThemeName, ToolOutputStyle, TranscriptSpacing,
+    VoiceService, VoiceTurn,
 };
 pub use source::ProfileSource;
 use strands_models::{ModelFacts, PROVIDERS};

@@ -34,6 +34,44 @@ pub struct Settings {
     pub skill_discovery: bool,
     /// Whether the usage ping may be sent, if the user has set an endpoint for it.
     pub telemetry: bool,
+    /// What turns speech into text and back, for `/voice`.
+    pub voice_service: VoiceService,
+    /// The service's speech model. Empty for its default.
+    pub voice_model: String,
+    /// The voice that replies are spoken in. Empty for the service's default.
+    pub voice_name: String,
+    /// How long a pause ends an utterance.
+    pub voice_turn: VoiceTurn,
+    /// Whether replies are spoken.
+    pub voice_replies: bool,
+    /// Whether the microphone cannot hear the replies, so that no echo need be removed.
+    pub voice_headset: bool,
+}
+
+/// What turns speech into text and back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VoiceService {
+    /// This machine. The default.
+    Local,
+    /// Nova Sonic.
+    Bedrock,
+    /// OpenAI Realtime.
+    OpenAi,
+    /// Gemini Live.
+    Google,
+}
+
+/// How long a pause ends an utterance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VoiceTurn {
+    /// A short one.
+    Fast,
+    /// The default.
+    Balanced,
+    /// A long one.
+    Patient,
 }
 
 /// Whether blank lines separate the entries of a transcript.
@@ -192,6 +230,12 @@ impl Default for Settings {
             mcp_discovery: false,
             skill_discovery: false,
             telemetry: true,
+            voice_service: VoiceService::Local,
+            voice_model: String::new(),
+            voice_name: String::new(),
+            voice_turn: VoiceTurn::Balanced,
+            voice_replies: false,
+            voice_headset: false,
         }
     }
 }
