@@ -11,6 +11,8 @@ const DEFAULT_PARALLEL_TOOLS: usize = 16;
 /// Gathers the parts of an [`Agent`].
 #[derive(Clone)]
 pub struct AgentBuilder {
+    /// What traces call it.
+    pub name: String,
     /// What the agent thinks with.
     pub model: Arc<dyn Model>,
     /// Empty for none.
@@ -33,6 +35,7 @@ impl Agent {
     /// Starts to build an agent on `model`.
     pub fn builder(model: Arc<dyn Model>) -> AgentBuilder {
         AgentBuilder {
+            name: "agent".into(),
             model,
             system_prompt: String::new(),
             tools: Vec::new(),
@@ -85,6 +88,6 @@ impl AgentBuilder {
             max_parallel: self.max_parallel_tools.max(1),
         };
         self.tools.into_iter().for_each(|tool| toolbox.add(tool));
-        Agent::new(self.model, self.system_prompt, toolbox)
+        Agent::new(self.name, self.model, self.system_prompt, toolbox)
     }
 }

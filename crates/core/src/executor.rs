@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hook::{AfterToolCall, BeforeToolCall, Hooks};
 use crate::text::error_chain;
+use crate::trace::{Done, Work};
 use crate::{
     Access, Event, FileChange, Middleware, NextTool, Sandbox, Tool, ToolCall, ToolContext, ToolError,
     ToolOutput, ToolResult, ToolSpec, ToolUse,
@@ -65,11 +66,17 @@ impl Toolbox {
         cx.run.emit(Event::ToolStarted { call: call.clone() });
         loop {
             let mut effective = call.clone();
-            let output = match self.admit(&cx, &mut effective).await {
-                Ok(_) if cx.is_paused() => Err(ToolError::new(NOT_RUN)),
+            let admitted = self.admit(&cx, &mut effective).await;
+            if cx.is_paused() {
+                return (ToolResult::error(call.id, NOT_RUN), None);
+            }
+            let spec = admitted.as_ref().ok().map(|tool| tool.spec());
+            let span = cx.run.begin(Work::Tool { call: &effective, spec, is_deferred: false });
+            let output = match admitted {
                 Ok(tool) => {
-                    let call =
+                    let mut call =
                         ToolCall { tool: tool.clone(), input: effective.input.clone(), cx: cx.clone() };
+                    call.cx.run.tracer.clone_from(&span.tracer);
                     supervise(&cx, &*tool, NextTool(&self.middleware).run(call)).await
                 }
                 Err(error) => Err(error),
@@ -79,6 +86,7 @@ impl Toolbox {
             }
             // A pause from here on would run the tool a second time.
             let (event, change) = self.review(&cx.unpausable(), &effective, output).await;
+            span.end(Done::Tool(&event.result));
             if !event.retry || cx.run.cancel.is_cancelled() {
                 return (event.result, change);
             }
@@ -87,9 +95,12 @@ impl Toolbox {
 
     /// Runs a call that the `before_tool_call` hooks have already admitted.
     pub(crate) async fn run_admitted(&self, cx: &ToolContext, tool: &dyn Tool, call: &ToolUse) -> ToolResult {
-        let cx = &cx.unpausable();
+        let span = cx.run.begin(Work::Tool { call, spec: Some(tool.spec()), is_deferred: true });
+        let cx = &ToolContext { run: span.clone(), ..cx.unpausable() };
         let output = supervise(cx, tool, async { tool.call(cx.clone(), call.input.clone()).await }).await;
-        self.review(cx, call, output).await.0.result
+        let result = self.review(cx, call, output).await.0.result;
+        span.end(Done::Tool(&result));
+        result
     }
 
     /// Finds the tool and lets hooks change or refuse the call.

@@ -27,6 +27,7 @@ mod state;
 mod storage;
 pub mod text;
 mod tool;
+pub mod trace;
 mod usage;
 
 pub use agent::{Agent, AgentError, Outcome, Start};

@@ -112,11 +112,7 @@ impl Sender<'_> {
             (self.cache.try_lock().ok().filter(|_| is_usual), RequestCache::default());
         let request =
             ModelRequest { system, tools, messages, cache: kept.as_deref_mut().unwrap_or(&mut fresh) };
-        let reply = match force_tool {
-            true => model.stream_forced(request, self.sink).await?,
-            false => model.stream(request, self.sink).await?,
-        };
-        run.charge(&**model, &reply);
+        let reply = run.attempt(&**model, request, *force_tool, self.sink).await?;
         *lock(&self.author) = model.clone();
         Ok(reply)
     }

@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
+use crate::trace::{Done, Tracer, Work};
 use crate::{
-    Block, Event, EventSink, Message, Model, ModelError, ModelRequest, Reply, RequestCache, RetryPolicy,
-    Spend, StopReason, lock,
+    Block, Delta, DeltaSink, Event, EventSink, Message, Model, ModelError, ModelRequest, Reply, RequestCache,
+    RetryPolicy, Spend, StopReason, lock,
 };
 
 /// The context of one invocation. Clones share everything.
@@ -20,6 +21,8 @@ pub struct Run {
     pub retry: RetryPolicy,
     /// Whether the caller will answer interrupts. If not, code that asks for one gets an error.
     pub can_pause: bool,
+    /// Its place in a trace, if it is traced.
+    pub tracer: Option<Arc<dyn Tracer>>,
     events: EventSink,
     limits: Limits,
     tally: Arc<Mutex<Tally>>,
@@ -59,6 +62,7 @@ impl Run {
             steering: Steering::default(),
             retry: RetryPolicy::default(),
             can_pause: false,
+            tracer: None,
             events: Arc::new(events),
             limits: Limits::default(),
             tally: Arc::default(),
@@ -126,19 +130,38 @@ impl Run {
         let cache = &mut RequestCache::default();
         let mut retries = self.retry.start();
         loop {
-            let attempt = model.stream(ModelRequest { system, tools: &[], messages, cache }, &|_| {});
+            let attempt =
+                self.attempt(model, ModelRequest { system, tools: &[], messages, cache }, false, &|_| {});
             match self.cancel.run_until_cancelled(attempt).await {
                 None => return Ok(None),
-                Some(Ok(reply)) => {
-                    self.charge(model, &reply);
-                    return Ok(Some(reply));
-                }
+                Some(Ok(reply)) => return Ok(Some(reply)),
                 Some(Err(error)) => retries.wait(error, self).await?,
             }
         }
     }
 
-    pub(crate) fn charge(&self, model: &dyn Model, reply: &Reply) {
+    /// Makes one attempt at a reply, which is traced and charged.
+    pub(crate) async fn attempt(
+        &self,
+        model: &dyn Model,
+        request: ModelRequest<'_>,
+        force_tool: bool,
+        sink: DeltaSink<'_>,
+    ) -> Result<Reply, ModelError> {
+        let span = self.begin(Work::Model { model, system: request.system, messages: request.messages });
+        let sink = |delta: Delta<'_>| {
+            span.hear();
+            sink(delta);
+        };
+        let result = match force_tool {
+            true => model.stream_forced(request, &sink).await,
+            false => model.stream(request, &sink).await,
+        };
+        span.end(Done::Model(result.as_ref()));
+        result.inspect(|reply| self.charge(model, reply))
+    }
+
+    fn charge(&self, model: &dyn Model, reply: &Reply) {
         let spend =
             Spend { usage: reply.usage, cost: reply.cost.or_else(|| model.price()?.cost(&reply.usage)) };
         self.budgets().for_each(|(_, tally)| lock(tally).spend += spend);

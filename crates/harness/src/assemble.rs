@@ -23,6 +23,8 @@ use crate::{Error, Result, agents, context, lean, memory, plugins, prompt, scrip
 pub(crate) struct Role {
     /// 0 for the main agent, and one more for each level of delegation.
     pub(crate) depth: u32,
+    /// What traces call it, if not by the profile's name.
+    pub(crate) name: Option<String>,
     /// A subagent's id among the chat's agents.
     pub(crate) agent_id: Option<String>,
     /// Appended to the system prompt.
@@ -56,6 +58,7 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
         .executor(config.tool_executor)
         .hook(Masking(services.secrets.clone()))
         .hook(InsistOnAnswer);
+    agent.name = role.name.as_deref().unwrap_or(services.setup.profile.display_name()).to_owned();
     if let Some(count) = config.max_parallel_tools {
         agent.max_parallel_tools = count.get() as usize;
     }

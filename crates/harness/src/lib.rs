@@ -44,7 +44,7 @@ pub use controller::{
 };
 pub use error::{Error, Result};
 pub use sandbox::{SandboxMode, SavedChanges};
-pub use services::{connect_model, list_models, model_in_force};
+pub use services::{Connections, connect_model, list_models, model_in_force};
 pub use setup::{Host, ModelLayer, Options, Parts, Regather, SandboxLayer, Setup};
 use strands_context::markup;
 pub use strands_models::{Effort, PROVIDERS};

@@ -15,6 +15,7 @@ use crate::{Setup, lean};
 const LOCAL_EFFORTS: [Effort; 2] = [Effort::Auto, Effort::Off];
 
 /// Every provider.
+#[derive(Clone)]
 pub(crate) struct Router {
     /// Those behind a protocol.
     pub(crate) remote: Providers,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use strands_core::Model;
+use strands_core::trace::{Tracer, Work};
 use strands_http::Client;
 use strands_models::{Capabilities, Effort, ModelSettings};
 
@@ -48,6 +49,21 @@ pub(crate) struct Services {
     pub(crate) self_config: Arc<SelfConfig>,
 }
 
+/// A pool of connections, and the providers' credentials. Clones share them.
+#[derive(Clone)]
+pub struct Connections {
+    http: Client,
+    providers: Router,
+}
+
+impl Connections {
+    /// Nothing is opened or looked up yet.
+    pub fn new(setup: &Setup) -> Self {
+        let http = Client::new(setup.host.env.clone());
+        Self { providers: Router::new(setup, &http), http }
+    }
+}
+
 /// What new services take over from earlier ones.
 pub(crate) enum Origin<'a> {
     /// Only the way to the front end and the place in the chat.
@@ -70,8 +86,9 @@ impl Services {
         refuse_code(&setup)?;
         let mcp_plan = mcp::Plan::load(&setup)?;
         let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
-        let http = setup.http();
-        let providers = Router::new(&setup, &http).reporting_to(link.clone());
+        let Connections { http, providers } =
+            setup.parts.connections.clone().unwrap_or_else(|| Connections::new(&setup));
+        let providers = providers.reporting_to(link.clone());
         let model_name = match (&setup.parts.model, &setup.profile.model, previous) {
             (Some(model), ..) => model.id().to_owned(),
             (_, Some(name), _) => name.clone(),
@@ -93,6 +110,7 @@ impl Services {
 
         let checkpoints = match same_session {
             Some(previous) => previous.checkpoints.clone(),
+            None if setup.options.tenant.is_some() => None,
             None => session.clone().map(|session| Tracker::new(session, link.clone())),
         };
         let memory = Memory::start(&setup, &link, previous.and_then(|previous| previous.memory.as_ref()));
@@ -143,6 +161,13 @@ impl Services {
         setup.profile.model = Some(self.model_name.clone());
         setup.config.permissions.allow = self.gate.grants().granted().allow;
         setup
+    }
+
+    /// Where this session's work is traced, if anywhere.
+    pub(crate) fn tracer(&self) -> Option<Arc<dyn Tracer>> {
+        let tracer = self.setup.parts.tracer.as_ref()?;
+        let session = self.session.as_ref();
+        Some(session.map_or_else(|| tracer.clone(), |session| tracer.begin(Work::Session(session.id()))))
     }
 
     /// Ends what would outlive the process, or be cut off by its exit.
@@ -244,7 +269,7 @@ pub async fn list_models(setup: &Setup, provider: &str) -> Result<Vec<String>> {
 
 /// For use outside a session, with connections of their own.
 pub(crate) fn providers_of(setup: &Setup) -> Router {
-    Router::new(setup, &setup.http())
+    Connections::new(setup).providers
 }
 
 /// The model that the profile names, or else the one that the credentials at hand choose.

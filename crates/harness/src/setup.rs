@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
+use strands_core::trace::Tracer;
 use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, Sandbox, Tool};
 
 use crate::config::{Config, Profile, ProfileSource};
@@ -58,6 +59,10 @@ pub struct Parts {
     pub backend: Option<Backend>,
     /// Where changes to the profile are saved, if not in the user's configuration.
     pub source: Option<Arc<dyn ProfileSource>>,
+    /// Shared with other sessions, in place of its own.
+    pub connections: Option<crate::Connections>,
+    /// Where turns are traced.
+    pub tracer: Option<Arc<dyn Tracer>>,
     /// Serves `/export`.
     pub exporter: Option<Exporter>,
 }
@@ -112,6 +117,8 @@ pub struct Options {
     /// Whether the sandbox's launcher runs only from a turn's first command to the turn's end, for a program
     /// that holds many sessions. It stays for as long as a background process does.
     pub lazy_sandbox: bool,
+    /// Set for a session that belongs to a server's client.
+    pub tenant: Option<Tenant>,
     /// Whether commands in the sandbox may use the network.
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.
@@ -141,6 +148,15 @@ pub struct Options {
     pub context: ContextOverrides,
     /// What was amiss in gathering all this. The session shows it once, as it starts.
     pub warnings: Vec<String>,
+}
+
+/// What sets a client's session apart from the user's own. It takes no checkpoints, and is in no catalog.
+#[derive(Debug, Clone, Default)]
+pub struct Tenant {
+    /// Where its tools act, if not in the workspace, which still supplies the configuration.
+    pub workspace: Option<PathBuf>,
+    /// What its tools cannot read, besides the usual.
+    pub hidden: Vec<PathBuf>,
 }
 
 impl Setup {

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use strands_core::trace::{Done, Work};
 use strands_core::{Block, BoxError, Event, Run, Spend, StopReason, async_trait};
 use tokio::task::JoinSet;
 
 use crate::journal::{Records, Versioned};
 use crate::node::attempt;
+use crate::plan::Kind;
 use crate::scheduler::Entry;
 use crate::{
     BuildError, Journal, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Plan, Record, Scheduler,
@@ -117,6 +119,25 @@ impl Team {
     }
 
     async fn drive(
+        &self,
+        scheduler: Scheduler,
+        records: &mut Records,
+        journal: &Journal,
+        run: &Run,
+    ) -> Result<TeamOutcome, TeamError> {
+        let kind = if self.plan.kind == Kind::Graph { "graph" } else { "swarm" };
+        let span = run.begin(Work::Team { kind, task: &scheduler.task });
+        let outcome = self.run_nodes(scheduler, records, journal, &span).await;
+        match outcome.as_ref().map(TeamOutcome::answer) {
+            Ok(Ok(text)) => span.end(Done::Team(Ok(text))),
+            Ok(Err(TeamStop::Cancelled | TeamStop::Interrupted(_))) => {}
+            Ok(Err(stop)) => span.end(Done::Team(Err(&stop.to_string()))),
+            Err(error) => span.end(Done::Team(Err(&error.to_string()))),
+        }
+        outcome
+    }
+
+    async fn run_nodes(
         &self,
         mut scheduler: Scheduler,
         records: &mut Records,

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use strands_context::{Compaction, Context};
+use strands_core::trace::Tracer;
 use strands_core::{
     Change, Event, EventSink, Interrupt, Limits, Message, Model, RetryPolicy, Run, Start, State, ToolResult,
     ToolSpec, ToolUse,
@@ -21,11 +22,11 @@ use crate::{AgentBuilder, AgentStream, Error, Invocation, Prompt, Result};
 pub struct Agent {
     pub(crate) core: strands_core::Agent,
     pub(crate) context: Context,
-    pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) limits: Limits,
     pub(crate) retry: RetryPolicy,
     pub(crate) watchers: Vec<EventSink>,
+    pub(crate) tracer: Option<Arc<dyn Tracer>>,
     #[cfg(feature = "multiagent")]
     pub(crate) has_session: bool,
 }
@@ -122,7 +123,7 @@ impl Agent {
 
     /// Its name, which is `agent` unless one was set.
     pub fn name(&self) -> &str {
-        &self.name
+        self.core.name()
     }
 
     /// What it is for. Empty unless that was set.
@@ -148,7 +149,7 @@ impl Agent {
                 last(event);
             }
         });
-        run.retry = self.retry;
+        (run.retry, run.tracer) = (self.retry, self.tracer.clone());
         run
     }
 }
@@ -162,6 +163,6 @@ impl From<Agent> for strands_core::Agent {
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent").field("name", &self.name).field("model", &self.model().id()).finish()
+        f.debug_struct("Agent").field("name", &self.name()).field("model", &self.model().id()).finish()
     }
 }

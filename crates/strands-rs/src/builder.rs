@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use strands_context::{Context, ContextPolicy, Mask, Stash, StashUse};
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
+use strands_core::trace::{Tracer, Work};
 use strands_core::{
     Approver, Change, Conversation, Event, EventSink, Executor, Hook, Intervention, Interventions, Limits,
     Message, Middleware, RetryPolicy, Run, Sandbox, Tool, ToolUse, async_trait,
@@ -47,6 +48,7 @@ pub struct AgentBuilder {
     approver: Option<Arc<dyn Approver>>,
     plugins: Vec<String>,
     watchers: Vec<EventSink>,
+    tracer: Option<Arc<dyn Tracer>>,
     limits: Limits,
     retry: RetryPolicy,
     session: Option<Session>,
@@ -163,6 +165,11 @@ impl AgentBuilder {
         self
     }
 
+    /// Traces every invocation, with the agents and teams that it calls.
+    pub fn tracer(self, tracer: Arc<dyn Tracer>) -> Self {
+        Self { tracer: Some(tracer), ..self }
+    }
+
     /// Bounds each invocation. There is no bound by default.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
@@ -209,6 +216,7 @@ impl AgentBuilder {
         let paragraphs = [self.system_prompt].into_iter().chain(self.instructions);
         core.system_prompt = paragraphs.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n");
         (core.tools, core.middleware) = (self.tools, self.middleware);
+        core.name = self.name.unwrap_or(core.name);
         (core.executor, core.sandbox) = (self.executor, self.sandbox);
         core.max_parallel_tools = self.max_parallel_tools.unwrap_or(core.max_parallel_tools);
         core.hooks.extend(self.hooks);
@@ -254,15 +262,19 @@ impl AgentBuilder {
             core.commit(Change::Replace { start: 0, end: 0, messages: self.messages }, &Run::default())
                 .await?;
         }
+        let tracer = match (self.tracer, &self.session) {
+            (Some(tracer), Some(session)) => Some(tracer.begin(Work::Session(&session.id))),
+            (tracer, _) => tracer,
+        };
         let Self { description, limits, retry, watchers, .. } = self;
         Ok(Agent {
             core,
             context,
-            name: self.name.unwrap_or_else(|| "agent".into()),
             description,
             limits,
             retry,
             watchers,
+            tracer,
             #[cfg(feature = "multiagent")]
             has_session: self.session.is_some(),
         })

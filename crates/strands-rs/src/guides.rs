@@ -33,6 +33,9 @@ mod multi_agent {}
 #[doc = include_str!("../../../docs/sdk/output.md")]
 mod output {}
 
+#[doc = include_str!("../../../docs/sdk/serving.md")]
+mod serving {}
+
 #[doc = include_str!("../../../docs/sdk/sessions.md")]
 mod sessions {}
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use strands_core::trace::{TraceContext, Work};
 use strands_core::{
     Block, CancellationToken, Event, EventSink, Interrupt, Limits, Outcome, Output, Spend, Start, Steering,
     StopReason, Usage,
@@ -36,6 +37,7 @@ struct Options {
     timeout: Option<Duration>,
     steering: Steering,
     watchers: Vec<EventSink>,
+    trace: Option<TraceContext>,
 }
 
 /// How an invocation ended. It displays as its text.
@@ -103,6 +105,12 @@ impl<'a, T: Send + 'static> Invocation<'a, T> {
         self
     }
 
+    /// Makes it part of a trace that began elsewhere, if the agent has a [tracer](crate::AgentBuilder::tracer).
+    pub fn in_trace(mut self, trace: TraceContext) -> Self {
+        self.options.trace = Some(trace);
+        self
+    }
+
     /// Gives each event as it happens, and then the result.
     pub fn stream(mut self) -> AgentStream<'a, T> {
         AgentStream::new(self.options.cancel.clone(), |watcher| {
@@ -119,6 +127,9 @@ impl<'a, T: Send + 'static> Invocation<'a, T> {
         agent.check_price(options.limits)?;
         let mut run = agent.run(options.watchers).with_limits(options.limits);
         (run.cancel, run.steering, run.can_pause) = (options.cancel, options.steering, true);
+        if let (Some(tracer), Some(trace)) = (&mut run.tracer, &options.trace) {
+            *tracer = tracer.begin(Work::Remote(trace));
+        }
         let work = async {
             match output {
                 Some(output) => agent.core.start_typed(start, output, &run).await,

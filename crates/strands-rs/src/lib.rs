@@ -43,6 +43,8 @@ mod memory;
 mod model;
 #[cfg(feature = "multiagent")]
 pub mod multiagent;
+#[cfg(feature = "serve")]
+pub mod serve;
 mod session;
 mod stream;
 #[cfg(feature = "testing")]
@@ -78,6 +80,7 @@ pub use strands_context::{
 };
 /// The loop and the traits beneath this crate, for those who write a model, a sandbox or a front end.
 pub use strands_core as core;
+pub use strands_core::trace;
 pub use strands_core::{
     Access, Approval, ApprovalRequest, Approver, Backoff, Block, BoxError, CancellationToken, Classifier,
     Decision, Document, Event, Executor, Hook, Image, ImageFormat, Interrupt, Intervention, Jitter, Limits,

@@ -11,7 +11,7 @@ use crate::Agent;
 impl Agent {
     /// The agent as a tool for another, under its own name and description.
     pub fn into_tool(self) -> AgentTool {
-        AgentTool::new(&self.name.clone(), &self.description.clone(), self)
+        AgentTool::new(&self.name().to_owned(), &self.description.clone(), self)
     }
 }
 

@@ -33,7 +33,7 @@ const REQUESTS_AT_ONCE: usize = 16;
 /// fails, and overwrites nothing.
 #[derive(Clone)]
 pub struct Session {
-    id: String,
+    pub(crate) id: String,
     storage: Arc<dyn Storage>,
 }
 

@@ -10,6 +10,7 @@ mod memory;
 mod models;
 mod rewind;
 mod run;
+mod serve;
 mod sessions;
 
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ pub(crate) enum Command {
     Rewind(rewind::Args),
     /// Run the graph, swarm or workflow of agents that a file declares
     Run(run::Args),
+    /// Serve the agent over HTTP: the AgentCore contract and A2A
+    Serve(Box<serve::Args>),
     /// List this workspace's saved sessions, newest first
     Sessions,
     /// Say how to upgrade
@@ -83,6 +86,7 @@ pub(crate) async fn run(command: Command, setup: Setup) -> Result<ExitCode> {
         Command::Models(args) => models::run(args, &setup).await,
         Command::Memory(action) => memory::run(action, &setup),
         Command::Rewind(args) => rewind::run(args, &setup),
+        Command::Serve(args) => serve::run(*args, setup).await,
         Command::Sessions => sessions::run(&setup),
     };
     done.map(|()| ExitCode::SUCCESS)

@@ -13,6 +13,7 @@ use crate::hook::{AfterInvocation, AfterTools, BeforeInvocation, BeforeTools, Sc
 use crate::interrupt::{self, Questions};
 use crate::output::{Progress, Receiver};
 use crate::text::estimate_tokens;
+use crate::trace::{Done, Work};
 use crate::{
     Block, BoxError, Change, Conversation, Event, Interrupt, InvalidChange, Message, Metadata, Model,
     ModelError, Output, Reply, Run, StopReason, ToolContext, ToolResult, ToolSpec, ToolUse, Unanswered, lock,
@@ -20,6 +21,7 @@ use crate::{
 
 /// A model, its tools and a conversation.
 pub struct Agent {
+    name: String,
     model: Arc<dyn Model>,
     system: String,
     prompt_tokens: u64,
@@ -101,8 +103,9 @@ macro_rules! fire {
 use fire;
 
 impl Agent {
-    pub(crate) fn new(model: Arc<dyn Model>, system: String, toolbox: Toolbox) -> Self {
+    pub(crate) fn new(name: String, model: Arc<dyn Model>, system: String, toolbox: Toolbox) -> Self {
         Self {
+            name,
             model,
             prompt_tokens: prompt_tokens(&system, &toolbox),
             system,
@@ -124,6 +127,14 @@ impl Agent {
 
     /// Like [`Agent::invoke`], and can also go on after a pause.
     pub async fn start(&mut self, start: Start, run: &Run) -> Result<Outcome, AgentError> {
+        let input = if let Start::Input(input) = &start { &input[..] } else { &[] };
+        let span = run.begin(Work::Agent { agent: self, input });
+        let outcome = self.answer(start, &span).await;
+        span.end(Done::Agent(outcome.as_ref()));
+        outcome
+    }
+
+    async fn answer(&mut self, start: Start, run: &Run) -> Result<Outcome, AgentError> {
         let (mut input, mut resuming) = match start {
             Start::Input(input) => {
                 let open = self.interrupts();
@@ -220,6 +231,11 @@ impl Agent {
         self.conversation.record_state(run).await
     }
 
+    /// What traces call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The model.
     pub fn model(&self) -> &Arc<dyn Model> {
         &self.model
@@ -229,6 +245,7 @@ impl Agent {
     pub fn to_builder(&self) -> crate::AgentBuilder {
         let Toolbox { tools, hooks, middleware, sandbox, executor, max_parallel, .. } = &*self.toolbox;
         crate::AgentBuilder {
+            name: self.name.clone(),
             model: self.model.clone(),
             system_prompt: self.system.clone(),
             tools: tools.clone(),
@@ -335,10 +352,11 @@ impl Agent {
         }
     }
 
-    async fn take_turns(&mut self, run: &Run) -> Result<Outcome, AgentError> {
+    async fn take_turns(&mut self, whole: &Run) -> Result<Outcome, AgentError> {
         let mut calls = self.conversation.unanswered_calls();
+        let mut cycle = (!calls.is_empty()).then(|| whole.begin(Work::Cycle));
         loop {
-            if !calls.is_empty() {
+            if let Some(run) = cycle.take().as_deref().filter(|_| !calls.is_empty()) {
                 if let Some(text) = self.run_tools(&calls, run).await? {
                     self.append(Message::assistant(vec![Block::Text(text.clone())]), run).await?;
                     return Ok(Outcome { stop_reason: StopReason::EndTurn, text });
@@ -349,9 +367,10 @@ impl Agent {
                     return Ok(Outcome::silent(stop_reason));
                 }
             }
-            if let Err(stop_reason) = run.begin_turn() {
+            if let Err(stop_reason) = whole.begin_turn() {
                 return Ok(Outcome::silent(stop_reason));
             }
+            let run = &**cycle.insert(whole.begin(Work::Cycle));
             self.append(Message::user(run.steering.take()), run).await?;
 
             let (Reply { content, stop_reason, usage, .. }, author) = self.call_model(run).await?;

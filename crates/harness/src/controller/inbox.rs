@@ -171,7 +171,7 @@ impl Inbox {
     fn aside_run(&self) -> Run {
         let link = self.view.services.link.clone();
         let mut run = Run::new(move |event: Event| link.send(Update::Event(event)));
-        run.cancel = self.cancel_asides.clone();
+        (run.cancel, run.tracer) = (self.cancel_asides.clone(), self.view.services.tracer());
         run
     }
 

@@ -218,9 +218,11 @@ impl Live {
         spend += self.services.memory.as_ref().map(|memory| memory.take_spend()).unwrap_or_default();
         self.spend += spend;
         if std::mem::take(&mut self.has_begun)
-            && let Some(session) = &self.services.session
+            && let Some(session) = self.services.session.clone()
         {
-            let saved = session.end_turn(stop_reason, spend).map_err(AgentError::Record);
+            // Other sessions go on while this one waits for the disk.
+            let saved = tokio::task::spawn_blocking(move || session.end_turn(stop_reason, spend)).await;
+            let saved = saved.unwrap_or_else(|error| Err(error.into())).map_err(AgentError::Record);
             outcome = outcome.and_then(|outcome| Ok(saved.map(|()| outcome)?));
         }
         self.reshape().await;
@@ -233,7 +235,8 @@ impl Live {
 
     /// Lets other workspaces find the sessions that a person has chatted in.
     async fn enter_in_catalog(&mut self) {
-        if self.services.setup.options.can_ask && !std::mem::replace(&mut self.catalogued, true) {
+        let options = &self.services.setup.options;
+        if options.can_ask && options.tenant.is_none() && !std::mem::replace(&mut self.catalogued, true) {
             let setup = self.services.setup.clone();
             if let Ok(Err(error)) = tokio::task::spawn_blocking(move || session::remember(&setup)).await {
                 self.services.link.warn(format!("{error}; other workspaces will not list this session"));
@@ -310,6 +313,7 @@ impl Live {
         };
         let mut run = Run::new(watch).with_limits(setup.options.limits);
         run.retry = setup.profile.agent_config.retry_policy();
+        run.tracer = self.services.tracer();
         run
     }
 

@@ -83,6 +83,7 @@ impl Memory {
             }
         });
         (run.cancel, run.retry) = (self.closing.clone(), services.setup.profile.agent_config.retry_policy());
+        run.tracer = services.tracer();
         let (memory, model) = (self.clone(), services.small_model());
         tokio::spawn(async move {
             let work =

@@ -168,6 +168,7 @@ impl Subagent {
         let own = definition.map(|definition| definition.instructions.as_str());
         Ok(Role {
             depth: self.parent.depth + 1,
+            name: Some(input.agent_type.as_deref().unwrap_or(GENERALIST).to_owned()),
             agent_id: None,
             instructions: own
                 .into_iter()

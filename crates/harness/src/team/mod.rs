@@ -27,6 +27,7 @@ pub(crate) fn build(file: &TeamFile, services: &Arc<Services>) -> Result<Team> {
 fn member(spec: &Spec, services: &Arc<Services>) -> Result<Arc<dyn Node>> {
     let role = Role {
         depth: 1,
+        name: Some(spec.id.clone()).filter(|id| !id.is_empty()),
         instructions: spec.instructions.trim().to_owned(),
         model: spec.model.clone(),
         ..Role::default()

@@ -37,7 +37,7 @@ use crate::{NodeCall, NodeOutcome, NodeStatus, Peer, Plan, Results, TeamError, T
 /// ```
 pub struct Scheduler {
     plan: Arc<Plan>,
-    task: Arc<[Block]>,
+    pub(crate) task: Arc<[Block]>,
     nodes: Vec<NodeState>,
     routing: Routing,
     /// The work that is not complete: ready, running, paused or failed.

@@ -9,6 +9,7 @@ mod harness;
 mod output;
 mod parity;
 mod providers;
+mod serve;
 mod sessions;
 mod teams;
 mod tools;

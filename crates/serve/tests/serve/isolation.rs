@@ -1,0 +1,120 @@
+use serde_json::json;
+use strands_harness::SandboxMode;
+use strands_harness::permissions::PermissionMode;
+use strands_serve::{Auth, Files, Options, Server};
+
+use crate::{Served, World, answer, parrot, write};
+
+#[tokio::test]
+async fn ids_that_differ_in_any_way_are_different_sessions() {
+    let world = World::new();
+    let served = world.serve(parrot(), Options::default()).await;
+    for id in ["a-b", "A-B", "a/b", "a.b", "..", "-", "会話"] {
+        assert_eq!(answer(served.prompt(id, "x")).await.1["result"], "x", "{id}");
+    }
+    assert_eq!(answer(served.prompt("A-B", "y")).await.1["result"], "x+y");
+    assert_eq!(answer(served.prompt(&"a".repeat(257), "x")).await.0, 400);
+}
+
+#[tokio::test]
+async fn a_session_reads_its_own_files_and_nothing_of_another() {
+    for mode in [SandboxMode::Workspace, SandboxMode::Shell] {
+        let world = World::new();
+        let mut setup = world.setup(parrot());
+        (setup.options.sandbox, setup.options.permission_mode) = (mode.clone(), PermissionMode::Auto);
+        let served = Served::start(setup, Options::default()).await;
+        let says = async |session: &str, prompt: String| {
+            answer(served.prompt(session, prompt)).await.1["result"].as_str().unwrap().to_owned()
+        };
+        let read = |path: &str| format!("read {}", json!({"path": path}));
+        assert!(says("a", write("note.txt", "plum")).await.starts_with("Success"));
+        assert!(says("a", read("note.txt")).await.contains("plum"));
+
+        let root = world.dir("home/.strands/serve").read_dir().unwrap().next().unwrap().unwrap().path();
+        let journal = root.join("sessions/a/journal.jsonl");
+        assert!(journal.exists());
+        for path in ["note.txt", "../a/note.txt", journal.to_str().unwrap()] {
+            let said = says("b", read(path)).await;
+            assert!(said.starts_with("Error") && !said.contains("plum"), "{mode}: {said}");
+        }
+        assert_eq!(world.dir("workspace").read_dir().unwrap().count(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_client_is_not_offered_a_way_out_of_the_sandbox() {
+    let world = World::new();
+    let served = world.serve(parrot(), Options::default()).await;
+    let prompt = format!("shell {}", json!({"command": "true", "outside_sandbox": true}));
+    let result = answer(served.prompt("a", prompt)).await.1["result"].take();
+    assert_eq!(result, "Error: Commands cannot leave the sandbox on this server.");
+}
+
+#[tokio::test]
+async fn a_session_recalls_only_its_own_memories() {
+    let world = World::new();
+    let mut setup = world.setup(parrot());
+    setup.profile.memory.0 = Some(strands_harness::config::MemoryConfig { dir: Some("kept".into()) });
+    std::fs::write(world.dir("workspace/kept/a").join("fruit.md"), "The favourite fruit is plum.").unwrap();
+    let served = Served::start(setup, Options::default()).await;
+    for (session, recalls) in [("a", true), ("b", false)] {
+        let prompt = format!("search_memory {}", json!({"query": "favourite fruit"}));
+        let (_, reply) = answer(served.prompt(session, prompt)).await;
+        assert_eq!(reply.to_string().contains("plum"), recalls, "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_kept_safe_does_not_start() {
+    let world = World::new();
+    let mut unconfined = world.setup(parrot());
+    unconfined.options.sandbox = SandboxMode::Off;
+    let weak = Options { auth: Auth::Bearer("short".into()), ..Options::default() };
+    for (setup, options, cause) in [
+        (
+            unconfined,
+            Options::default(),
+            "sessions cannot be kept from each other's files with --sandbox off",
+        ),
+        (world.setup(parrot()), weak, "the token must be 16 or more ASCII characters, no spaces"),
+    ] {
+        assert_eq!(Server::harness(setup, Files::Separate, options).await.err().unwrap().message, cause);
+    }
+    let permitted =
+        ["127.0.0.1", "::1", "0.0.0.0", "::"].map(|it| Auth::Loopback.permits(it.parse().unwrap()));
+    assert_eq!(permitted, [true, true, false, false]);
+}
+
+#[tokio::test]
+async fn web_pages_are_refused_unless_allowed() {
+    let world = World::new();
+    let allowed_origins = vec!["https://app.example/".parse().unwrap()];
+    let served = world.serve(parrot(), Options { allowed_origins, ..Options::default() }).await;
+    for (header, value, status) in [
+        ("origin", "https://other.example", 403),
+        ("origin", "null", 403),
+        ("origin", "https://app.example", 200),
+        ("host", "other.example", 403),
+        ("host", "127.0.0.1.other.example", 403),
+        ("host", "LOCALHOST:1", 200),
+    ] {
+        assert_eq!(answer(served.prompt("a", "x").header(header, value)).await.0, status, "{value}");
+    }
+}
+
+#[tokio::test]
+async fn a_token_guards_all_but_the_ping_and_the_card() {
+    let (world, token) = (World::new(), "0123456789abcdef");
+    let served =
+        world.serve(parrot(), Options { auth: Auth::Bearer(token.into()), ..Options::default() }).await;
+    for (request, status) in [
+        (served.prompt("a", "x"), 401),
+        (served.prompt("a", "x").bearer_auth(&token[1..]), 401),
+        (served.request("GetTask", json!({"id": "a.b"})), 401),
+        (served.prompt("a", "x").bearer_auth(token), 200),
+        (served.get("/ping"), 200),
+        (served.get("/.well-known/agent-card.json"), 200),
+    ] {
+        assert_eq!(answer(request).await.0, status);
+    }
+}
