@@ -7,18 +7,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::executor::Toolbox;
 use crate::interrupt::Questions;
 use crate::message::estimate_json;
 use crate::text::{error_chain, estimate_tokens};
 use crate::{
-    BoxError, Event, Message, Model, ResultBlock, Run, Sandbox, State, ToolResult, ToolStatus, ToolUse,
-    Unanswered,
+    BoxError, Event, Message, Model, ResultBlock, Run, Sandbox, Schema, State, ToolResult, ToolStatus,
+    ToolUse, Unanswered,
 };
 
 /// Something that a model can call.
@@ -64,7 +62,7 @@ pub struct ToolSpec {
     /// What the tool does, and when to use it.
     pub description: String,
     /// A JSON Schema whose root is an object.
-    pub input_schema: Value,
+    pub input_schema: Schema,
 }
 
 /// What a tool call touches.
@@ -194,39 +192,12 @@ impl ToolContext {
 impl ToolSpec {
     /// A spec whose schema comes from the type `I` and the doc comments on its fields.
     pub fn of<I: JsonSchema>(name: impl Into<String>, description: impl Into<String>) -> Self {
-        let settings = SchemaSettings::draft2020_12()
-            .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
-            .with_transform(RecursiveTransform(simplify));
-        let mut schema = settings.into_generator().into_root_schema_for::<I>();
-        schema.remove("title");
-        schema.remove("description");
-        schema.ensure_object().entry("properties").or_insert_with(|| json!({}));
-        Self { name: name.into(), description: description.into(), input_schema: schema.to_value() }
+        Self { name: name.into(), description: description.into(), input_schema: Schema::of::<I>() }
     }
 
     /// Estimates what the spec costs in a request.
     pub fn estimate_tokens(&self) -> u64 {
         estimate_tokens(&self.name) + estimate_tokens(&self.description) + estimate_json(&self.input_schema)
-    }
-}
-
-/// Removes what costs tokens and tells a model nothing: Rust's number formats, and null for optional fields.
-fn simplify(schema: &mut schemars::Schema) {
-    let Some(keywords) = schema.as_object_mut() else { return };
-    keywords.retain(|keyword, value| match keyword.as_str() {
-        "format" => !value.as_str().is_some_and(|name| name.contains("int") || name == "double"),
-        "minimum" => *value != 0,
-        "default" => false,
-        _ => true,
-    });
-    if let Some(Value::Array(values)) = keywords.get_mut("enum") {
-        values.retain(|value| !value.is_null());
-    }
-    if let Some(Value::Array(types)) = keywords.get("type")
-        && let [only, null] = types.as_slice()
-        && null == "null"
-    {
-        keywords.insert("type".into(), only.clone());
     }
 }
 

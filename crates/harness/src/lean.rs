@@ -102,10 +102,10 @@ pub(crate) fn shorten_tools(agent: &mut AgentBuilder) {
         if name != "shell" || spec.description == strands_tools::SHELL_DESCRIPTION {
             spec.description = description.into();
         }
-        if let Some(properties) = spec.input_schema["properties"].as_object_mut() {
+        spec.input_schema.edit_properties(|properties| {
             properties.retain(|parameter, _| parameters.contains(&parameter.as_str()));
             properties.values_mut().for_each(|rules| *rules = json!({"type": rules["type"]}));
-        }
+        });
         *tool = Arc::new(Brief { tool: tool.clone(), spec });
     }
 }

@@ -153,7 +153,7 @@ pub struct Options {
 /// What sets a client's session apart from the user's own. It takes no checkpoints, and is in no catalog.
 #[derive(Debug, Clone, Default)]
 pub struct Tenant {
-    /// Where its tools act, if not in the workspace, which still supplies the configuration.
+    /// Where its tools act, if not in the workspace, which still supplies the configuration and the instructions.
     pub workspace: Option<PathBuf>,
     /// What its tools cannot read, besides the usual.
     pub hidden: Vec<PathBuf>,

@@ -106,7 +106,7 @@ impl McpTool {
         let texts = [&definition["description"], &definition["title"], &definition["annotations"]["title"]];
         let text = texts.into_iter().filter_map(Value::as_str).map(str::trim).find(|text| !text.is_empty());
         let description = clip(text.unwrap_or(name), MAX_DESCRIPTION_CHARS).into();
-        let spec = ToolSpec { name: name.to_owned(), description, input_schema };
+        let spec = ToolSpec { name: name.to_owned(), description, input_schema: input_schema.into() };
         Ok(Self { spec, server: server.clone(), target: Target::Tool { name: name.to_owned(), renamed } })
     }
 
@@ -115,7 +115,7 @@ impl McpTool {
             "Read a resource of the `{}` MCP server. Without `uri`, list its resources and URI templates.",
             server.name()
         );
-        let input_schema = json!({ "type": "object", "properties": { "uri": { "type": "string" } } });
+        let input_schema = json!({ "type": "object", "properties": { "uri": { "type": "string" } } }).into();
         let spec = ToolSpec { name: READ_RESOURCE.into(), description, input_schema };
         Self { spec, server: server.clone(), target: Target::Resources }
     }

@@ -111,7 +111,7 @@ impl HandoffTool {
         );
         let mut spec = ToolSpec::of::<HandoffInput>("handoff_to_agent", description);
         let peers: Vec<_> = peers.iter().map(|peer| peer.id.clone()).collect();
-        spec.input_schema["properties"]["agent_name"]["enum"] = json!(peers);
+        spec.input_schema.edit_properties(|properties| properties["agent_name"]["enum"] = json!(peers));
         Self { spec, peers }
     }
 }

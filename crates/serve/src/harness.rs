@@ -22,8 +22,6 @@ use strands_storage::{LocalFileStorage, create_private_dir};
 use crate::session::check_answers;
 use crate::{Description, Ending, Fault, Options, Server, Session, Turn, new_id};
 
-const GUIDE: &str = "AGENTS.md";
-
 /// Whether sessions see what the others write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Files {
@@ -134,7 +132,7 @@ impl Template {
         let name = key.filter(|_| is_saved).unwrap_or_else(|| format!("tmp.{}", new_id()));
         let directory = self.files.as_ref().map(|files| files.join(name));
         if let (Some(directory), Some(tenant)) = (&directory, &mut setup.options.tenant) {
-            furnish(directory, &setup.host.workspace)?;
+            make_dir(directory)?;
             tenant.workspace = Some(directory.clone());
         }
         let scratch = directory.filter(|_| !is_saved);
@@ -169,21 +167,6 @@ impl Template {
                 _ => {}
             }
         }
-    }
-}
-
-/// Makes a session's directory, with the project's guide as its only file.
-fn furnish(directory: &Path, project: &Path) -> Result<(), Error> {
-    // In one that was used before, the name could by now be a link to anywhere.
-    if directory.exists() {
-        return Ok(());
-    }
-    make_dir(directory)?;
-    match fs::copy(project.join(GUIDE), directory.join(GUIDE)) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-            Err(Error::file("copy", &project.join(GUIDE), error))
-        }
-        _ => Ok(()),
     }
 }
 

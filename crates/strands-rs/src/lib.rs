@@ -85,9 +85,9 @@ pub use strands_core::{
     Access, Approval, ApprovalRequest, Approver, Backoff, Block, BoxError, CancellationToken, Classifier,
     Decision, Document, Event, Executor, Hook, Image, ImageFormat, Interrupt, Intervention, Jitter, Limits,
     MediaSource, Message, Middleware, Model, ModelCall, ModelClassifier, ModelError, ModelErrorKind,
-    NextModel, NextTool, OnError, Output, Price, Reply, ResultBlock, RetryPolicy, Role, Run, Sandbox, State,
-    Steering, StopReason, Storage, Tool, ToolCall, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
-    ToolStatus, ToolUse, Unanswered, Usage, async_trait, hook, tool as tool_fn,
+    NextModel, NextTool, OnError, Output, Price, Reply, ResultBlock, RetryPolicy, Role, Run, Sandbox, Schema,
+    State, Steering, StopReason, Storage, Tool, ToolCall, ToolContext, ToolError, ToolOutput, ToolResult,
+    ToolSpec, ToolStatus, ToolUse, Unanswered, Usage, async_trait, hook, tool as tool_fn,
 };
 /// What the `strands` command, its chat and its ACP server run an agent through, for a front end of your own.
 /// [`HarnessBuilder::setup`] gives the [`Setup`](harness::Setup) to start from.

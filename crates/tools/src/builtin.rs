@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use strands_core::text::BYTES_PER_TOKEN;
 use strands_core::{
-    Access, FileChange, Model, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_input,
+    Access, FileChange, Model, Schema, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, parse_input,
 };
 
 /// Pages shrink no further for a window of fewer tokens, or they would hold nothing useful.
@@ -18,7 +18,7 @@ const MIN_WINDOW: u64 = 4_096;
 /// A [`Tool`] with a typed input.
 #[async_trait]
 pub(crate) trait Builtin: Send + Sync + Sized {
-    type Input: DeserializeOwned + JsonSchema + Send;
+    type Input: DeserializeOwned + JsonSchema + Send + 'static;
 
     const ALIASES: &[&str] = &[];
     const HANDLES_CANCEL: bool = false;
@@ -32,7 +32,11 @@ pub(crate) trait Builtin: Send + Sync + Sized {
     async fn call(&self, cx: ToolContext, input: Self::Input) -> Result<ToolOutput, ToolError>;
 
     fn named(self, name: &str, description: impl Into<String>) -> Named<Self> {
-        Named { spec: ToolSpec::of::<Self::Input>(name, description), tool: self }
+        let input_schema = Schema::shared::<Self::Input>();
+        Named {
+            spec: ToolSpec { name: name.into(), description: description.into(), input_schema },
+            tool: self,
+        }
     }
 }
 

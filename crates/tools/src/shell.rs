@@ -51,8 +51,8 @@ pub fn shell(description: Option<String>, confinement: Option<String>) -> impl T
     let confined = confinement.is_some();
     let mut tool =
         Shell { confinement }.named("shell", description.unwrap_or_else(|| SHELL_DESCRIPTION.into()));
-    if !confined && let Some(properties) = tool.spec.input_schema["properties"].as_object_mut() {
-        properties.shift_remove(OUTSIDE_SANDBOX);
+    if !confined {
+        tool.spec.input_schema.edit_properties(|properties| drop(properties.shift_remove(OUTSIDE_SANDBOX)));
     }
     tool
 }

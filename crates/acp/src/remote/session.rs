@@ -183,8 +183,11 @@ impl Session {
         setup.profile.name =
             Some(names.into_iter().find_map(Value::as_str).unwrap_or("ACP agent").to_owned());
         self.info.model = own["model"].as_str().unwrap_or("its own model").to_owned();
-        let tool =
-            |name: &str| ToolSpec { name: name.into(), description: String::new(), input_schema: json!({}) };
+        let tool = |name: &str| ToolSpec {
+            name: name.into(),
+            description: String::new(),
+            input_schema: json!({}).into(),
+        };
         self.info.tools =
             own["tools"].as_array().into_iter().flatten().filter_map(Value::as_str).map(tool).collect();
         self.info.setup = setup;

@@ -32,8 +32,11 @@ impl Deferrable {
             When::Never => return None,
             When::Always => {}
             When::Chosen => {
-                let properties = spec.input_schema.get_mut("properties")?.as_object_mut()?;
-                properties.insert(FLAG.into(), json!({"type": "boolean"})).is_none().then_some(())?;
+                spec.input_schema["properties"]
+                    .as_object()
+                    .filter(|properties| !properties.contains_key(FLAG))?;
+                let flag = json!({"type": "boolean"});
+                spec.input_schema.edit_properties(|properties| drop(properties.insert(FLAG.into(), flag)));
             }
         }
         Some(Self { tool: tool.clone(), spec, when, tasks: tasks.clone() })

@@ -154,7 +154,7 @@ impl Live {
         link.send(Update::Closed);
     }
 
-    /// Does a job, and gives the update that ends it.
+    /// Does a job, and gives the update that ends it. The large ones are boxed, to keep a running turn small.
     async fn work(&mut self, job: Job, inbox: &mut Inbox) -> Result<Option<Update>> {
         Ok(Some(match job {
             Job::Turn(input) => Update::TurnEnded(self.turn(input, "", None, inbox).await),
@@ -170,12 +170,14 @@ impl Live {
                 )
             }
             Job::Slash(spec, arguments) => {
-                return Ok(self.obey(spec, &arguments, inbox).await?.map(Update::Responded));
+                return Ok(Box::pin(self.obey(spec, &arguments, inbox)).await?.map(Update::Responded));
             }
-            Job::Resume(entry) => Update::Responded(self.resume(&entry).await?),
-            Job::SetVariables(variables) => Update::Responded(self.set_variables(&variables).await?),
+            Job::Resume(entry) => Update::Responded(Box::pin(self.resume(&entry)).await?),
+            Job::SetVariables(variables) => {
+                Update::Responded(Box::pin(self.set_variables(&variables)).await?)
+            }
             Job::Compact => Update::Compacted(self.compact(inbox).await?),
-            Job::Reconfigure(setup) => return self.reconfigure(*setup).await.map(|()| None),
+            Job::Reconfigure(setup) => return Box::pin(self.reconfigure(*setup)).await.map(|()| None),
             Job::Rewind { target, force } => Update::Rewound(self.rewind(target, force).await?),
             Job::ListTurns => Update::Turns(self.on_timeline(Timeline::turns).await?),
             Job::Diff { turn } => Update::Diff(self.diff(turn).await?),
@@ -225,7 +227,7 @@ impl Live {
             let saved = saved.unwrap_or_else(|error| Err(error.into())).map_err(AgentError::Record);
             outcome = outcome.and_then(|outcome| Ok(saved.map(|()| outcome)?));
         }
-        self.reshape().await;
+        Box::pin(self.reshape()).await;
         self.enter_in_catalog().await;
         self.mention_changes();
         self.may_continue = stop_reason == Some(StopReason::EndTurn);
@@ -255,7 +257,7 @@ impl Live {
             if wanted.is_some() {
                 return Err(Error::new("a team cannot give a typed answer"));
             }
-            return self.run_team(&file, input, run).await;
+            return Box::pin(self.run_team(&file, input, run)).await;
         }
         self.begin_turn(&Message::user(input.clone()).text(), run).await?;
         if let Some(staging) = self.services.sandbox.staging() {
@@ -366,10 +368,8 @@ impl Live {
 
     fn view(&self) -> Arc<View> {
         self.meter.measure(&self.agent);
-        // Their schemas are most of what an idle session weighs, so the view keeps no copy.
-        let mut info = self.info();
+        let info = self.info();
         let tool_tokens = info.tools.iter().map(ToolSpec::estimate_tokens).sum();
-        info.tools.iter_mut().for_each(|tool| tool.input_schema = Default::default());
         Arc::new(View {
             info,
             tool_tokens,

@@ -127,13 +127,22 @@ impl Environment {
 
     /// Enough of a workspace file to tell whether it has more than `chars` characters.
     async fn read_start(&self, name: &str, chars: usize) -> io::Result<String> {
-        let sandbox = &self.services.sandbox;
-        let path = sandbox.resolve(Path::new(name))?;
-        if !path.starts_with(sandbox.workspace()) {
-            return Err(io::Error::other("it is a link that leads out of the workspace"));
+        let Services { setup, sandbox, .. } = &*self.services;
+        let inside = |path: PathBuf, workspace: &Path| match path.starts_with(workspace) {
+            true => Ok(path),
+            false => Err(io::Error::other("it is a link that leads out of the workspace")),
+        };
+        let (limit, mut bytes) = ((chars as u64 + 2) * 4, Vec::new());
+        if setup.options.tenant.as_ref().is_some_and(|tenant| tenant.workspace.is_some()) {
+            // The project is the operator's, and no client's tools act in it.
+            let project = &setup.host.workspace;
+            fs::File::open(inside(project.join(name).canonicalize()?, project)?)?
+                .take(limit)
+                .read_to_end(&mut bytes)?;
+        } else {
+            let path = inside(sandbox.resolve(Path::new(name))?, sandbox.workspace())?;
+            sandbox.open(&path).await?.reader.take(limit).read_to_end(&mut bytes)?;
         }
-        let mut bytes = Vec::new();
-        sandbox.open(&path).await?.reader.take((chars as u64 + 2) * 4).read_to_end(&mut bytes)?;
         Ok(decode_lossy(&bytes).into_owned())
     }
 }

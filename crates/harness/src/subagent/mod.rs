@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use strands_core::{
-    Access, AgentBuilder, Block, Change, Conversation, Message, Outcome, Role as Speaker, StopReason, Tool,
-    ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, parse_input,
+    Access, AgentBuilder, Block, Change, Conversation, Message, Outcome, Role as Speaker, Schema, StopReason,
+    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, parse_input,
 };
 
 use crate::agents::Address;
@@ -69,8 +69,8 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
         .collect();
     let mcp_servers = services.mcp.names(role);
 
-    let mut spec = ToolSpec::of::<Input>(NAME, DESCRIPTION);
-    if let Some(properties) = spec.input_schema["properties"].as_object_mut() {
+    let mut input_schema = Schema::shared::<Input>();
+    input_schema.edit_properties(|properties| {
         properties["tools"].as_object_mut().map(|schema| schema.shift_remove("uniqueItems"));
         if mcp_servers.is_empty() {
             properties.shift_remove("mcp_servers");
@@ -84,7 +84,8 @@ pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>, role: 
             let types = format!("{GENERALIST} (default){}", services.subagents.describe());
             properties["agent_type"]["description"] = types.into();
         }
-    }
+    });
+    let spec = ToolSpec { name: NAME.into(), description: DESCRIPTION.into(), input_schema };
     let max_depth = config.max_depth.unwrap_or(DEFAULT_MAX_DEPTH);
     let (services, parent) = (services.clone(), role.clone());
     agent.tools.push(Arc::new(Subagent { spec, services, parent, tools, mcp_servers, max_depth }));

@@ -17,7 +17,7 @@ const TAGGED: &str = "{# tool_calls <tool_call> #}";
 const BARE: &str = r#"{# tool_calls "parameters": #}"#;
 
 fn tool(name: &str, schema: Value) -> ToolSpec {
-    ToolSpec { name: name.into(), description: "Does it.".into(), input_schema: schema }
+    ToolSpec { name: name.into(), description: "Does it.".into(), input_schema: schema.into() }
 }
 
 fn paint() -> ToolSpec {

@@ -17,7 +17,7 @@ async fn specs(tools: Value) -> (Vec<ToolSpec>, Vec<String>) {
 }
 
 async fn check_schema(listed: Value, offered: Value) {
-    assert_eq!(specs(json!([{"name": "t", "inputSchema": listed}])).await.0[0].input_schema, offered);
+    assert_eq!(*specs(json!([{"name": "t", "inputSchema": listed}])).await.0[0].input_schema, offered);
 }
 
 #[tokio::test]
@@ -68,7 +68,7 @@ async fn an_unusable_tool_is_skipped_alone() {
     let spec = |name: &str, description: &str| ToolSpec {
         name: name.into(),
         description: description.into(),
-        input_schema: json!({"type": "object", "properties": {}}),
+        input_schema: json!({"type": "object", "properties": {}}).into(),
     };
     let reasons = [
         ("", "it has no name"),

@@ -90,9 +90,13 @@ async fn references_in_schemas_are_inlined() {
     let properties = json!({"word": {"$ref": "#/$defs/word", "description": "d"}, "any": true, "list": node});
     let input_schema = json!({"type": "object", "properties": properties, "$defs": {"word": {"type": "string"}, "node": node}});
     let server = Server::scripted([shown(8192, ""), done(9)]);
-    send(&*plain(&server), &[ToolSpec { input_schema, ..spec("t") }], &[Message::user(vec!["Hi".into()])])
-        .await
-        .unwrap();
+    send(
+        &*plain(&server),
+        &[ToolSpec { input_schema: input_schema.into(), ..spec("t") }],
+        &[Message::user(vec!["Hi".into()])],
+    )
+    .await
+    .unwrap();
     let schema = &server.requests()[1].json()["tools"][0]["function"]["parameters"];
     assert_eq!(schema["properties"]["word"], json!({"type": "string", "description": "d"}));
     assert_eq!(schema["properties"]["any"], json!({}));

@@ -57,7 +57,7 @@ pub(crate) fn chats(server: &Server) -> Vec<Request> {
 }
 
 pub(crate) fn spec(name: &str) -> ToolSpec {
-    let input_schema = json!({"type": "object", "properties": {"x": {"type": "string"}}});
+    let input_schema = json!({"type": "object", "properties": {"x": {"type": "string"}}}).into();
     ToolSpec { name: name.to_owned(), description: "Does it.".to_owned(), input_schema }
 }
 

@@ -61,7 +61,8 @@ async fn the_schema_comes_from_types_and_doc_comments() {
         "days": {"type": "array", "items": {"type": "integer", "maximum": 255}},
         "type": {"type": "boolean"},
     });
-    let input_schema = json!({"type": "object", "properties": properties, "required": ["city", "type"]});
+    let input_schema =
+        json!({"type": "object", "properties": properties, "required": ["city", "type"]}).into();
     let spec =
         ToolSpec { name: "get-weather".into(), description: "Gives the weather.".into(), input_schema };
     assert_eq!(*weather().spec(), spec);

@@ -46,7 +46,8 @@ impl Protocol for Messages {
             json!({"type": "web_search_20260318", "name": "web_search", "allowed_callers": ["direct"]});
         // Two tools of one name are refused.
         let searches = self.searches && tools.iter().all(|tool| tool.name != "web_search");
-        let declared = tools.iter().map(|tool| declaration(tool, "input_schema", tool.input_schema.clone()));
+        let declared =
+            tools.iter().map(|tool| declaration(tool, "input_schema", Value::clone(&tool.input_schema)));
         let mut tools: Vec<_> = searches.then_some(search).into_iter().chain(declared).collect();
         if let Some(last) = tools.pop() {
             tools.push(self.with_cache_control(last));

@@ -57,7 +57,7 @@ impl Converse {
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
-        let mut schema = tool.input_schema.clone();
+        let mut schema = Value::clone(&tool.input_schema);
         if self.is_nova {
             schema = schema::inlined(&schema);
             let root = schema.as_object_mut().into_iter();

@@ -60,7 +60,7 @@ impl Chat {
         if self.caching.is_on() && self.dialect == Dialect::OpenRouter {
             body["cache_control"] = json!({"type": "ephemeral"});
         }
-        let tool = |tool: &ToolSpec| json!({"type": "function", "function": declaration(tool, "parameters", tool.input_schema.clone())});
+        let tool = |tool: &ToolSpec| json!({"type": "function", "function": declaration(tool, "parameters", Value::clone(&tool.input_schema))});
         set(&mut body, "tools", Value::from_iter(tools.iter().map(tool)));
         body
     }

@@ -81,8 +81,9 @@ impl Protocol for Gemini {
         set(&mut config, "maxOutputTokens", self.target.facts.max_output_tokens);
         set(&mut config, "thinkingConfig", self.effort.map(|effort| self.thinking(effort)));
         set(&mut body, "generationConfig", config);
-        let declared =
-            tools.iter().map(|tool| declaration(tool, "parametersJsonSchema", tool.input_schema.clone()));
+        let declared = tools
+            .iter()
+            .map(|tool| declaration(tool, "parametersJsonSchema", Value::clone(&tool.input_schema)));
         let functions =
             (!tools.is_empty()).then(|| json!({"functionDeclarations": Value::from_iter(declared)}));
         let search = self.searches.then(|| json!({"googleSearch": {}}));

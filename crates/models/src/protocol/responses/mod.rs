@@ -63,7 +63,7 @@ impl Protocol for Responses {
             self.cache_key.as_deref().filter(|_| self.sends_cache_key.is_on()),
         );
         let functions = tools.iter().map(|tool| {
-            let mut function = declaration(tool, "parameters", tool.input_schema.clone());
+            let mut function = declaration(tool, "parameters", Value::clone(&tool.input_schema));
             (function["type"], function["strict"]) = ("function".into(), false.into());
             function
         });
