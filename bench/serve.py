@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Loads `strands serve` and a bedrock-agentcore app, one after the other, on the same scripted model.
 
-Both agents have no tools, and save nothing. The model answers in 20 pieces at once or, for a held stream, sends one
-piece and waits. The model and the clients share one process, which competes with the server for the cores, so CPU time
-is shown too. Memory is the proportional set size, so it needs Linux.
+The app's agent has no tools, and saves nothing. `strands` has its default settings; `saved` is the same with a new
+session in each request, and `bare` has no tools. The model answers in 20 pieces at once or, for a held stream, sends
+one piece and waits. The model and the clients share one process, which competes with the server for the cores, so CPU
+time is shown too. Memory is the proportional set size, so it needs Linux.
 """
 
 import argparse
@@ -22,7 +23,8 @@ from agents import PEERS, environment
 
 PIECES, CLIENTS = 20, 32
 BARE = ["--builtin-tools", "", "--builtin-plugins", "", "--skills", "off", "--memory", "off"]
-RATE, HELD, MEMORY = "requests a second", "streams held", "memory with streams held, MB"
+RATE, LOADED = "requests a second", "memory after that, MB"
+HELD, MEMORY = "streams held", "memory with streams held, MB"
 
 
 def chunk(delta: dict[str, str], finish: str | None = None) -> bytes:
@@ -76,6 +78,10 @@ class Load:
         writer.close()
         return latencies
 
+    async def crowd(self, until: float, has_session: bool) -> list[float]:
+        runs = await asyncio.gather(*(self.repeat(until, has_session) for _ in range(CLIENTS)))
+        return sorted(latency for run in runs for latency in run)
+
     async def hold(self, has_session: bool) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         writer.write(self.request("Hold on.", True, has_session))
@@ -101,14 +107,13 @@ async def measure(command: list[str], seconds: float, streams: int, has_session:
         try:
             await load.repeat(time.perf_counter() + 1, has_session)
             began, cpu = time.perf_counter(), cpu_seconds(server.pid)
-            runs = await asyncio.gather(*(load.repeat(began + seconds, has_session) for _ in range(CLIENTS)))
-            latencies = sorted(latency for run in runs for latency in run)
+            latencies = await load.crowd(began + seconds, has_session)
             figures = {
                 RATE: len(latencies) / (time.perf_counter() - began),
                 "CPU a request, ms": (cpu_seconds(server.pid) - cpu) / len(latencies) * 1000,
                 "p50, ms": latencies[len(latencies) // 2] * 1000,
                 "p99, ms": latencies[len(latencies) * 99 // 100] * 1000,
-                "memory after that, MB": megabytes(server.pid),
+                LOADED: megabytes(server.pid),
             }
             done, late = await asyncio.wait(
                 [asyncio.create_task(load.hold(has_session)) for _ in range(streams)], timeout=60
@@ -117,8 +122,13 @@ async def measure(command: list[str], seconds: float, streams: int, has_session:
             figures |= {HELD: len(held), MEMORY: megabytes(server.pid)}
             for task in late:
                 task.cancel()
+            # Half of the streams' clients vanish, and the others read nothing.
+            for _, writer in held[::2]:
+                writer.transport.abort()
+            latencies = await load.crowd(time.perf_counter() + seconds, has_session)
+            figures["p99 beside slow and gone clients, ms"] = latencies[len(latencies) * 99 // 100] * 1000
             load.release.set()
-            for reader, writer in held:
+            for reader, writer in held[1::2]:
                 await reader.readuntil(b"last")
                 writer.close()
         finally:
@@ -140,16 +150,21 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     serve = [str(options.command.resolve()), "serve", "--port", "0", "--model", "litellm/bench"]
     app = [f"{PEERS}/venv/bin/python", str(Path(__file__).resolve().parent / "peers/agentcore_app.py")]
-    ours, theirs, whole = (
-        asyncio.run(measure(command, options.seconds, options.streams, has_session))
-        for command, has_session in [([*serve, *BARE], False), (app, False), (serve, True)]
+    runs = {"agentcore": (app, False), "strands": (serve, False), "saved": (serve, True), "bare": (serve + BARE, False)}
+    results = {
+        name: asyncio.run(measure(command, options.seconds, options.streams, has_session))
+        for name, (command, has_session) in runs.items()
+    }
+    ours, theirs = results["strands"], results["agentcore"]
+    print(f"{'':36}" + "".join(f"{name:>11}" for name in results))
+    for figure in ours:
+        print(f"{figure:36}" + "".join(f"{result[figure]:11.2f}" for result in results.values()))
+    faster, lighter, smaller = ours[RATE] / theirs[RATE], theirs[LOADED] / ours[LOADED], theirs[MEMORY] / ours[MEMORY]
+    print(
+        f"{faster:.1f}x the requests a second in 1/{lighter:.1f} of the memory, and 1/{smaller:.1f} with streams held"
     )
-    print(f"{'':30}{'strands':>10}{'agentcore':>11}{'strands with its tools, a saved session each':>46}")
-    for name in ours:
-        print(f"{name:30}{ours[name]:10.1f}{theirs[name]:11.1f}{whole[name]:46.1f}")
-    faster, smaller = ours[RATE] / theirs[RATE], theirs[MEMORY] / ours[MEMORY]
-    print(f"{faster:.1f}x the requests a second, and 1/{smaller:.1f} of the memory with streams held")
-    sys.exit(options.check and (min(faster, smaller) < 10 or min(ours[HELD], whole[HELD]) < options.streams))
+    fewest = min(result[HELD] for name, result in results.items() if name != "agentcore")
+    sys.exit(options.check and (min(faster, lighter, smaller) < 10 or fewest < options.streams))
 
 
 if __name__ == "__main__":

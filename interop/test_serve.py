@@ -141,7 +141,7 @@ def test_commands_see_their_own_sessions_files_and_not_the_token(serve, chat_mod
         assert reply.json()["result"] == "Done."
         seen.append(model.results()[-1])
     assert ["plum" in result for result in seen[1:]] == [False, True], seen
-    assert "token=\n" in seen[2] + "\n"
+    assert json.loads(seen[2])["output"].endswith("token=\n")
     assert "Be brief." in json.dumps(model.requests[0])
     assert [path.name for path in world.workspace.iterdir()] == ["AGENTS.md"]
 
