@@ -33,7 +33,7 @@ struct Live {
 impl HarnessTask {
     /// Has all cases share one pool of connections.
     pub fn new(mut setup: Setup) -> Self {
-        setup.parts.http.get_or_insert_with(|| strands_http::Client::new(setup.host.env.clone()));
+        setup.parts.connections = Some(strands_harness::Connections::of(&setup));
         Self { setup }
     }
 

@@ -57,10 +57,12 @@ pub struct Connections {
 }
 
 impl Connections {
-    /// Nothing is opened or looked up yet.
-    pub fn new(setup: &Setup) -> Self {
-        let http = Client::new(setup.host.env.clone());
-        Self { providers: Router::new(setup, &http), http }
+    /// Those that `setup` shares, or else new ones. Nothing is opened or looked up yet.
+    pub fn of(setup: &Setup) -> Self {
+        setup.parts.connections.clone().unwrap_or_else(|| {
+            let http = Client::new(setup.host.env.clone());
+            Self { providers: Router::new(setup, &http), http }
+        })
     }
 }
 
@@ -86,8 +88,7 @@ impl Services {
         refuse_code(&setup)?;
         let mcp_plan = mcp::Plan::load(&setup)?;
         let secrets = Arc::new(Secrets::new(&setup).with(&mcp_plan.secrets));
-        let Connections { http, providers } =
-            setup.parts.connections.clone().unwrap_or_else(|| Connections::new(&setup));
+        let Connections { http, providers } = Connections::of(&setup);
         let providers = providers.reporting_to(link.clone());
         let model_name = match (&setup.parts.model, &setup.profile.model, previous) {
             (Some(model), ..) => model.id().to_owned(),
@@ -110,7 +111,7 @@ impl Services {
 
         let checkpoints = match same_session {
             Some(previous) => previous.checkpoints.clone(),
-            None if setup.options.tenant.is_some() => None,
+            None if setup.options.tenant => None,
             None => session.clone().map(|session| Tracker::new(session, link.clone())),
         };
         let memory = Memory::start(&setup, &link, previous.and_then(|previous| previous.memory.as_ref()));
@@ -267,9 +268,9 @@ pub async fn list_models(setup: &Setup, provider: &str) -> Result<Vec<String>> {
     Ok(providers_of(setup).list(provider).await?)
 }
 
-/// For use outside a session, with connections of their own.
+/// For use outside a session.
 pub(crate) fn providers_of(setup: &Setup) -> Router {
-    Connections::new(setup).providers
+    Connections::of(setup).providers
 }
 
 /// The model that the profile names, or else the one that the credentials at hand choose.

@@ -39,8 +39,6 @@ pub struct Parts {
     pub model: Option<Arc<dyn Model>>,
     /// Wraps every model as it is connected, the auxiliary ones too.
     pub model_layer: Option<ModelLayer>,
-    /// Connections and TLS roots to share with other sessions.
-    pub http: Option<strands_http::Client>,
     /// Values to mask besides those in the environment. More can be added while the session runs.
     pub secrets: Secrets,
     /// Stands between the tools and the sandbox, as an editor's buffers do. Only on the host.
@@ -117,8 +115,8 @@ pub struct Options {
     /// Whether the sandbox's launcher runs only from a turn's first command to the turn's end, for a program
     /// that holds many sessions. It stays for as long as a background process does.
     pub lazy_sandbox: bool,
-    /// Set for a session that belongs to a server's client.
-    pub tenant: Option<Tenant>,
+    /// Whether the session belongs to a server's client. It then takes no checkpoints, and is in no catalog.
+    pub tenant: bool,
     /// Whether commands in the sandbox may use the network.
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.
@@ -150,15 +148,6 @@ pub struct Options {
     pub warnings: Vec<String>,
 }
 
-/// What sets a client's session apart from the user's own. It takes no checkpoints, and is in no catalog.
-#[derive(Debug, Clone, Default)]
-pub struct Tenant {
-    /// Where its tools act, if not in the workspace, which still supplies the configuration and the instructions.
-    pub workspace: Option<PathBuf>,
-    /// What its tools cannot read, besides the usual.
-    pub hidden: Vec<PathBuf>,
-}
-
 impl Setup {
     /// The absolute form of a path that the profile names.
     pub fn profile_path(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -169,10 +158,6 @@ impl Setup {
     /// The directory whose files add to the agent: the workspace, unless that is a stand-in.
     pub fn project(&self) -> &PathBuf {
         self.options.project.as_ref().unwrap_or(&self.host.workspace)
-    }
-
-    pub(crate) fn http(&self) -> strands_http::Client {
-        self.parts.http.clone().unwrap_or_else(|| strands_http::Client::new(self.host.env.clone()))
     }
 
     /// Where sessions are kept, unless they are off.

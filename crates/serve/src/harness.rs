@@ -15,7 +15,7 @@ use strands_core::{
     ToolContext, async_trait, is_yes, lock,
 };
 use strands_harness::{
-    Command, Connections, Controller, Error, SandboxMode, Setup, Tenant, Update, Updates, model_in_force,
+    Command, Connections, Controller, Error, SandboxMode, Setup, Update, Updates, model_in_force,
 };
 use strands_storage::{LocalFileStorage, create_private_dir};
 
@@ -66,14 +66,15 @@ impl Server {
         if setup.parts.model.is_none() && setup.parts.backend.is_none() {
             setup.profile.model = Some(model_in_force(&setup)?);
         }
-        setup.parts.connections = Some(Connections::new(&setup));
+        setup.parts.connections = Some(Connections::of(&setup));
         setup.options.warnings.drain(..).for_each(|warning| (options.warn)(&warning));
         setup.options.lazy_sandbox = true;
 
         // What was said in chats in the workspace is no client's business either.
         let chats = [".agent/sessions", ".agent/memory"].map(|name| setup.host.workspace.join(name));
-        let hidden = chats.into_iter().chain(setup.session_dir()).chain(setup.memory_dir()).collect();
-        setup.options.tenant = Some(Tenant { workspace: None, hidden });
+        let hidden: Vec<_> = chats.into_iter().chain(setup.session_dir()).chain(setup.memory_dir()).collect();
+        setup.options.hidden.extend(hidden);
+        setup.options.tenant = true;
         let chosen = setup.profile.memory.0.as_ref().and_then(|memory| memory.dir.as_ref());
         let memory = chosen.map_or_else(|| root.join("memory"), |dir| setup.profile_path(dir));
         if let Some(session) = &mut setup.profile.session.0 {
@@ -131,9 +132,11 @@ impl Template {
         let is_saved = setup.profile.session.0.is_some();
         let name = key.filter(|_| is_saved).unwrap_or_else(|| format!("tmp.{}", new_id()));
         let directory = self.files.as_ref().map(|files| files.join(name));
-        if let (Some(directory), Some(tenant)) = (&directory, &mut setup.options.tenant) {
+        if let Some(directory) = &directory {
             make_dir(directory)?;
-            tenant.workspace = Some(directory.clone());
+            setup.options.project = Some(setup.project().clone());
+            setup.host.workspace =
+                directory.canonicalize().map_err(|error| Error::file("open", directory, error))?;
         }
         let scratch = directory.filter(|_| !is_saved);
         let caller = setup.parts.tracer.take().map(|root| Arc::new(Caller { root, trace: Mutex::default() }));

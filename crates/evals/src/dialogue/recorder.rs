@@ -92,7 +92,7 @@ impl Recorder {
         let offer = |tool: &ToolSpec| {
             let called = spans.iter().filter_map(Span::call).any(|(call, _)| call.name == tool.name);
             let description = clip(&tool.description, if called { usize::MAX } else { SKETCH_CHARS });
-            let parameters = called.then(|| tool.input_schema.clone());
+            let parameters = called.then(|| serde_json::Value::clone(&tool.input_schema));
             ToolConfig { name: tool.name.clone(), description: Some(description.into()), parameters }
         };
         spans[0].kind = SpanKind::InvokeAgent {

@@ -238,7 +238,7 @@ impl Live {
     /// Lets other workspaces find the sessions that a person has chatted in.
     async fn enter_in_catalog(&mut self) {
         let options = &self.services.setup.options;
-        if options.can_ask && options.tenant.is_none() && !std::mem::replace(&mut self.catalogued, true) {
+        if options.can_ask && !options.tenant && !std::mem::replace(&mut self.catalogued, true) {
             let setup = self.services.setup.clone();
             if let Ok(Err(error)) = tokio::task::spawn_blocking(move || session::remember(&setup)).await {
                 self.services.link.warn(format!("{error}; other workspaces will not list this session"));

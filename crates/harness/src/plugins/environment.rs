@@ -133,9 +133,8 @@ impl Environment {
             false => Err(io::Error::other("it is a link that leads out of the workspace")),
         };
         let (limit, mut bytes) = ((chars as u64 + 2) * 4, Vec::new());
-        if setup.options.tenant.as_ref().is_some_and(|tenant| tenant.workspace.is_some()) {
+        if let Some(project) = setup.options.project.as_ref().filter(|_| setup.options.tenant) {
             // The project is the operator's, and no client's tools act in it.
-            let project = &setup.host.workspace;
             fs::File::open(inside(project.join(name).canonicalize()?, project)?)?
                 .take(limit)
                 .read_to_end(&mut bytes)?;

@@ -190,8 +190,7 @@ fn policy(setup: &Setup) -> Policy {
         SandboxMode::Off => Mode::Off,
         _ => Mode::Workspace,
     };
-    let own = options.tenant.as_ref().and_then(|tenant| tenant.workspace.as_ref());
-    let mut policy = Policy::new(mode, own.unwrap_or(&host.workspace));
+    let mut policy = Policy::new(mode, &host.workspace);
     policy.home = Some(options.real_home.as_ref().unwrap_or(&host.home).clone());
     policy.temp_dir.clone_from(&host.temp_dir);
     policy.env = secrets::command_env(setup);
@@ -207,6 +206,5 @@ fn policy(setup: &Setup) -> Policy {
     policy.hidden = [host.state_dir()].into_iter().chain(options.env_files.iter().cloned()).collect();
     policy.hidden.extend_from_slice(&options.hidden);
     policy.hidden.extend(options.real_home.iter().map(|home| home.join(".strands")));
-    policy.hidden.extend(options.tenant.iter().flat_map(|tenant| tenant.hidden.iter().cloned()));
     policy
 }
