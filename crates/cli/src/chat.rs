@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::args::AgentArgs;
 use crate::signals::Signals;
-use crate::{console, project, setup};
+use crate::{console, project, setup, voice};
 
 /// Whether standard output is a terminal that can be drawn on.
 pub(crate) fn has_screen() -> bool {
@@ -43,7 +43,7 @@ pub(crate) fn run(
         // Dropped when the chat ends, in a panic too.
         let (_chatting, ended) = oneshot::channel::<()>();
         scope.spawn(|| runtime.block_on(ended));
-        runtime.handle().block_on(strands_tui::run(setup, request, statuses))
+        runtime.handle().block_on(strands_tui::run(setup, request, statuses, Arc::new(voice::Backend)))
     })?;
     if let Some(variables) = ending.start_over {
         let mut program = Command::new(executable);

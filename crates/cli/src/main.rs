@@ -15,6 +15,7 @@ mod resident;
 mod review;
 mod setup;
 mod signals;
+mod voice;
 
 use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;

@@ -31,7 +31,7 @@ pub trait Plugin {
 pub struct AgentBuilder {
     name: Option<String>,
     description: String,
-    model: ModelChoice,
+    pub(crate) model: ModelChoice,
     system_prompt: String,
     instructions: Vec<String>,
     tools: Vec<Arc<dyn Tool>>,
@@ -49,11 +49,11 @@ pub struct AgentBuilder {
     plugins: Vec<String>,
     watchers: Vec<EventSink>,
     tracer: Option<Arc<dyn Tracer>>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     retry: RetryPolicy,
     session: Option<Session>,
-    memory: Option<Memory>,
-    context: Option<ContextPolicy>,
+    pub(crate) memory: Option<Memory>,
+    pub(crate) context: Option<ContextPolicy>,
     messages: Vec<Arc<Message>>,
     state: Vec<(String, Value)>,
 }

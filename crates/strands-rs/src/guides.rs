@@ -44,3 +44,6 @@ mod testing {}
 
 #[doc = include_str!("../../../docs/sdk/tools.md")]
 mod tools {}
+
+#[doc = include_str!("../../../docs/sdk/voice.md")]
+mod voice {}

@@ -50,6 +50,8 @@ mod stream;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod tools;
+#[cfg(feature = "voice")]
+pub mod voice;
 
 pub use agent::Agent;
 pub use ai_function::PostCondition;

@@ -18,10 +18,14 @@ mod selection;
 mod terminal;
 mod theme;
 mod transcript;
+mod voice;
+
+use std::sync::Arc;
 
 use strands_core::Env;
 use strands_harness::{Result, Setup};
 use tokio::sync::mpsc::UnboundedReceiver;
+pub use voice::{VoiceBackend, VoiceControl, VoiceNews, VoiceReport};
 
 /// How a chat ended.
 #[derive(Debug, Clone)]
@@ -38,7 +42,12 @@ pub struct Ending {
 ///
 /// Poll it with [`Handle::block_on`](tokio::runtime::Handle::block_on) while another thread drives the runtime.
 /// `signals` gives the exit status that goes with each signal that the process gets.
-pub async fn run(setup: Setup, request: Option<String>, signals: UnboundedReceiver<u8>) -> Result<Ending> {
+pub async fn run(
+    setup: Setup,
+    request: Option<String>,
+    signals: UnboundedReceiver<u8>,
+    voice: Arc<dyn VoiceBackend>,
+) -> Result<Ending> {
     terminal::restore_on_panic();
-    app::run(setup, request, signals).await
+    app::run(setup, request, signals, voice).await
 }

@@ -13,6 +13,7 @@ mod serve;
 mod sessions;
 mod teams;
 mod tools;
+mod voice;
 
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use strands_harness::commands::{BUILTINS, Spec};
 use super::App;
 use crate::panel::{Item, List, Pager, Panel};
 
-const KEYS: [(&str, &str); 23] = [
+const KEYS: [(&str, &str); 24] = [
     ("Enter", "Send; during a turn, queue"),
     ("Alt+Enter", "Steer the running turn at its next step"),
     ("Shift+Enter, Ctrl+J", "New line; so is Enter after a backslash"),
@@ -19,6 +19,7 @@ const KEYS: [(&str, &str); 23] = [
     ("Ctrl+V", "Paste an image from the clipboard"),
     ("Ctrl+_", "Undo in the draft"),
     ("Shift+Tab", "Switch plan mode"),
+    ("Space", "With /voice on and nothing typed, mute the microphone"),
     ("@path", "Attach a file, an image or a directory's listing"),
     ("!command", "Run a shell command yourself"),
     ("$skill", "Use a skill"),

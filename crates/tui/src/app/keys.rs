@@ -64,7 +64,7 @@ impl App {
             welcome.intro = None;
         }
         let (last, has_draft) = (self.last_press.take(), !self.composer.is_empty());
-        if key.modifiers == KeyModifiers::CONTROL && self.anywhere(key.code, last) {
+        if key.modifiers == KeyModifiers::CONTROL && self.anywhere(key.code, last) || self.voice_key(key) {
             return;
         }
         // Several keys may come between two frames.
@@ -171,6 +171,7 @@ impl App {
             self.last_press = last;
         } else {
             self.last_press = Some((Press::Stop, Instant::now()));
+            self.voice.hush();
             self.chat_mut().interrupt();
         }
     }

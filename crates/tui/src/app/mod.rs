@@ -13,10 +13,12 @@ mod search;
 mod status;
 mod updates;
 mod view;
+mod voice;
 mod wizard;
 
 use std::future::ready;
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chat::Chat;
@@ -32,6 +34,7 @@ use strands_harness::wizard::{Finding, is_due};
 use strands_harness::{Command, Controller, Error, Result, Setup, Update, Updates};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use view::Painted;
+use voice::Voice;
 use wizard::Wizard;
 
 use crate::composer::{Composer, Menu};
@@ -40,7 +43,7 @@ use crate::look::Look;
 use crate::panel::Panel;
 use crate::screen::{Frame, Screen};
 use crate::selection::Selection;
-use crate::{Ending, external};
+use crate::{Ending, VoiceBackend, VoiceNews, external};
 
 /// Updates are painted at most this often.
 const FRAME: Duration = Duration::from_millis(16);
@@ -63,6 +66,7 @@ pub(crate) struct App {
     /// The last is on top.
     panels: Vec<Panel>,
     wizard: Option<Wizard>,
+    voice: Voice,
     start_over: Option<Env>,
     search: Option<Search>,
     selection: Option<Selection>,
@@ -89,6 +93,9 @@ enum Mail {
     Found(u32, Finding),
     Clipboard(Result<Block>),
     Exported(Result<String>),
+    /// For this round of listening.
+    Voice(u32, VoiceNews),
+    VoiceEnded(u32, Result<()>),
 }
 
 /// What needs the screen itself.
@@ -103,10 +110,12 @@ pub(crate) async fn run(
     setup: Setup,
     request: Option<String>,
     mut signals: UnboundedReceiver<u8>,
+    voice: Arc<dyn VoiceBackend>,
 ) -> Result<Ending> {
     let (sender, mut mail) = unbounded_channel();
-    let mut app = App::new(&setup, request, sender);
+    let mut app = App::new(&setup, request, Voice::new(voice), sender);
     let shown = app.show(setup, &mut mail, &mut signals).await;
+    app.voice.release().await;
     let lost = || match shown {
         Err(error) if rustix::termios::isatty(io::stdout()) => {
             Err(Error::new(format!("cannot use the terminal: {error}")))
@@ -127,7 +136,7 @@ pub(crate) async fn run(
 }
 
 impl App {
-    fn new(setup: &Setup, request: Option<String>, mail: UnboundedSender<Mail>) -> Self {
+    fn new(setup: &Setup, request: Option<String>, voice: Voice, mail: UnboundedSender<Mail>) -> Self {
         let composer = Composer::new(&setup.host);
         let is_first_launch = composer.history.begin();
         let mut chat = Chat::new(setup.profile.display_name());
@@ -145,6 +154,7 @@ impl App {
             models: Vec::new(),
             panels: Vec::new(),
             wizard: None,
+            voice,
             start_over: None,
             search: None,
             selection: None,
@@ -180,24 +190,29 @@ impl App {
         while self.ending.is_none() {
             let soon = due.into_iter().chain([painted + FRAME]).min();
             tokio::select! {
-                                        biased;
-                                        Some(status) = signals.recv() => self.ending = Some(Ok(status)),
-                                        event = keys.next() => {
-                                            self.input(event.ok_or(io::ErrorKind::UnexpectedEof)??);
-            due = Some(painted + KEY_FRAME);
-                                        }
-                                        () = ready(()), if due.is_some_and(|due| due <= Instant::now()) => {
-                                            screen.paint(self.frame(), &self.look)?;
-                                            (due, painted) = (self.next_change(), Instant::now());
-                                        }
-                                        Some(mail) = mail.recv() => {
-                                            let is_ready = matches!(&mail, Mail::Update(_, update) if matches!(**update, Update::Ready(_)));
-                        self.receive(mail);
-                        due = if is_ready { Some(painted) } else { soon };
-                                        }
-                                        () = colors.notified() => due = soon,
-                                        () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
-                                    }
+                biased;
+                Some(status) = signals.recv() => self.ending = Some(Ok(status)),
+                event = keys.next() => {
+                    self.input(event.ok_or(io::ErrorKind::UnexpectedEof)??);
+                    due = Some(painted + KEY_FRAME);
+                }
+                () = ready(()), if due.is_some_and(|due| due <= Instant::now()) => {
+                    screen.paint(self.frame(), &self.look)?;
+                    (due, painted) = (self.next_change(), Instant::now());
+                    // Only now does the screen show a microphone that is to be opened.
+                    self.follow_voice().await;
+                }
+                Some(mail) = mail.recv() => {
+                    let is_ready = matches!(&mail, Mail::Update(_, update) if matches!(**update, Update::Ready(_)));
+                    self.receive(mail);
+                    due = if is_ready { Some(painted) } else { soon };
+                }
+                () = colors.notified() => due = soon,
+                () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
+            }
+            if !self.voice.is_on {
+                self.voice.release().await;
+            }
 
             match self.errand.take() {
                 None if screen.is_inline() == self.look.settings.native_scrollback => {}
@@ -207,13 +222,16 @@ impl App {
                     self.reprint();
                 }
                 errand => {
+                    self.voice.release().await;
                     // The stream has a thread that would read the other program's keys.
                     drop((keys, screen));
                     self.step_aside(errand, signals);
                     (screen, keys) = (self.open_screen()?, EventStream::new());
+                    due = Some(painted);
                 }
             }
         }
+        self.voice.release().await;
         if screen.is_inline() {
             let finished = self.chats[self.shown].transcript.take_finished(true, &self.look);
             screen.paint(Frame { finished, rows: vec![Default::default()], cursor: None }, &self.look)?;

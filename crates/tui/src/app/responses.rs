@@ -35,6 +35,7 @@ impl App {
                     .try_for_each(|setup| self.open_wizard(setup))
                     .unwrap_or_else(|error| self.chat_mut().report(&error));
             }
+            Some(Voice(request)) => self.obey_voice(request),
             Some(Context(report)) => self.open_context(report, text),
             Some(Models { models, problems }) => self.open_models(models, problems),
             Some(Effort) => self.open_efforts(),

@@ -29,17 +29,21 @@ struct Field {
 impl App {
     pub(super) fn status_strip(&self) -> (Row, Buttons) {
         let (theme, columns) = (&self.look.theme, self.look.width);
+        // Nothing may take the place of an open microphone.
+        let badge = self.voice_badge();
+        let mut buttons: Buttons =
+            (!badge.is_empty()).then(|| (0..badge.width(), "/voice")).into_iter().collect();
+        let mut row = if badge.is_empty() { Row::blank(1) } else { badge.with(SEPARATOR, theme.border) };
         if let Some((text, _)) = &self.flash {
-            return (Row::blank(1).with(text, theme.hover).clipped(columns), Vec::new());
+            return (row.with(text, theme.hover).clipped(columns), buttons);
         }
         let mut fields = self.fields();
         let needed = |fields: &[Field]| fields.iter().map(|field| width(&field.text) + 3).sum::<usize>();
-        while needed(&fields) > columns && fields.len() > 1 {
+        while needed(&fields) + row.width() > columns + 1 && fields.len() > 1 {
             let least = fields.iter().map(|field| field.rank).max();
             fields.retain(|field| Some(field.rank) != least);
         }
         let right_at = fields.iter().position(|field| field.is_right);
-        let (mut row, mut buttons) = (Row::blank(1), Vec::new());
         for (index, field) in fields.iter().enumerate() {
             if right_at == Some(index) {
                 row = row.fitted((columns + 2).saturating_sub(needed(&fields[index..])));

@@ -30,6 +30,8 @@ impl App {
             Mail::Exported(Ok(report)) => self.chat_mut().note(report),
             Mail::Clipboard(Err(error)) | Mail::Exported(Err(error)) => self.chat_mut().report(&error),
             Mail::Update(index, update) => self.update(index, *update),
+            Mail::Voice(round, news) => self.take_voice_news(round, news),
+            Mail::VoiceEnded(round, ended) => self.end_voice(round, ended),
             Mail::Files(paths) => {
                 (self.files.paths, self.files.is_listing) = (paths, false);
                 self.suggest();
@@ -39,6 +41,7 @@ impl App {
 
     pub(super) fn switch_to(&mut self, index: usize) {
         (self.shown, self.search, self.selection) = (index, None, None);
+        self.voice.abandon_reply();
         self.chat_mut().questions.iter_mut().for_each(|question| question.hide());
         self.errand = Some(Errand::Redraw);
         self.follow_workspace();
@@ -64,6 +67,9 @@ impl App {
     }
 
     fn update(&mut self, index: usize, update: Update) {
+        if index == self.shown {
+            self.speak(&update);
+        }
         let chat = &mut self.chats[index];
         match update {
             Update::Interruptions(places) => chat.interruptions = places,

@@ -143,6 +143,11 @@ impl List {
         Self { cancel: Some(Rc::new(action)), ..self }
     }
 
+    /// Whether it is the list with this title, and nothing is typed into it.
+    pub(crate) fn is_unfiltered(&self, title: &str) -> bool {
+        self.title == title && self.filter.text().is_empty()
+    }
+
     /// Keeps the items that have every word of the filter.
     pub(crate) fn fill(&mut self, mut items: Vec<Item>) {
         let remarks = items.extract_if(.., |item| item.remark.is_some());

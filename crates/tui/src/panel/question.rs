@@ -113,6 +113,11 @@ impl Question {
         (self.state, self.chosen, self.held) = (State::Unseen, None, None);
     }
 
+    /// Whether a key points at a choice, and may yet be the start of a draft.
+    pub(crate) fn holds_key(&self) -> bool {
+        self.held.is_some()
+    }
+
     /// Gives back a key that pointed at a choice, now that other typing has followed it.
     pub(crate) fn release_key(&mut self) -> Option<char> {
         self.held.take().inspect(|_| self.chosen = None)
