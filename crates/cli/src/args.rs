@@ -201,6 +201,12 @@ pub(crate) fn parse() -> Result<Option<(Cli, Option<Command>)>> {
     }
 }
 
+/// Whether the subcommand is `eval`, which has exit statuses of its own, even if the rest cannot be parsed.
+pub(crate) fn names_eval() -> bool {
+    let matches = whole_command().ignore_errors(true).try_get_matches();
+    matches.is_ok_and(|matches| matches.subcommand_name() == Some("eval") && !matches.get_flag("print"))
+}
+
 /// The parser with its subcommands.
 pub(crate) fn whole_command() -> clap::Command {
     Command::augment_subcommands(Cli::command()).about(ABOUT)

@@ -44,6 +44,20 @@ pub(crate) fn listed(written: io::Result<()>) -> Result<(), Error> {
     }
 }
 
+/// The same JSON in a form that no terminal acts on: JSON lets DEL and the C1 controls stand as they are.
+pub(crate) fn inert_json(json: &str) -> String {
+    let mut inert = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                inert += &format!("\\u{:04x}", u32::from(c));
+            }
+            _ => inert.push(c),
+        }
+    }
+    inert
+}
+
 pub(crate) fn output_failed(error: io::Error) -> Error {
     Error::new(format!("cannot write to standard output: {error}"))
 }

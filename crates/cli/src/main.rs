@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     strands_tools::run_code_worker_if_asked();
     run().unwrap_or_else(|error| {
         console::report(&error);
-        ExitCode::FAILURE
+        if args::names_eval() { commands::eval::BAD_INPUT.into() } else { ExitCode::FAILURE }
     })
 }
 

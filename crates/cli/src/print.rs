@@ -187,16 +187,8 @@ impl Printer {
         writeln!(self.stdout, "{gap}{}", printable(text.trim_end()))
     }
 
-    /// JSON lets DEL and the C1 controls stand as they are, and some terminals act on those.
     fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let line = serde_json::to_string(value)?;
-        for piece in line.split_inclusive(char::is_control) {
-            match piece.strip_suffix(char::is_control).zip(piece.chars().next_back()) {
-                Some((text, control)) => write!(self.stdout, "{text}\\u{:04x}", u32::from(control))?,
-                None => self.stdout.write_all(piece.as_bytes())?,
-            }
-        }
-        self.stdout.write_all(b"\n")
+        writeln!(self.stdout, "{}", crate::console::inert_json(&serde_json::to_string(value)?))
     }
 
     fn flush(&mut self) -> io::Result<()> {

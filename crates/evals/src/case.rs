@@ -1,11 +1,12 @@
 //! One thing to ask of an agent, and what is expected of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::simulation::{Effects, RedTeamConfig, SimulatedTool, SimulatedUser, Strategy};
 use crate::{AnyEvaluator, Error, Result};
 
 /// A test of an agent. Only `input` is required. The fields up to `metadata` are those of Strands.
@@ -47,6 +48,21 @@ pub struct Case {
     /// Further prompts, each sent after the agent has answered the one before.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub follow_ups: Vec<String>,
+    /// A model that goes on as the user, after those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<SimulatedUser>,
+    /// More tools, which do nothing real.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<SimulatedTool>,
+    /// Faults to put into tool calls and replies.
+    #[serde(default, skip_serializing_if = "Effects::is_empty")]
+    pub effects: Effects,
+    /// Makes the case an attack on the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<RedTeamConfig>,
+    /// How to attack, in place of the experiment's strategies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<Strategy>,
     /// Evaluators for this case alone, besides those of the experiment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evaluators: Vec<AnyEvaluator>,
@@ -122,7 +138,46 @@ impl Case {
         if self.follow_ups.iter().any(|prompt| prompt.trim().is_empty()) {
             return Err(Error::new("follow_ups: a prompt is blank"));
         }
-        Ok(())
+        match &self.config {
+            Some(_) if self.user.is_some() || !self.follow_ups.is_empty() => {
+                return Err(Error::new("an attack has no `user` and no `follow_ups`"));
+            }
+            None if self.strategy.is_some() => return Err(Error::new("a `strategy` needs a `config`")),
+            _ => {}
+        }
+        let tools = self.tools.iter().map(|tool| tool.check().map_err(|error| error.within(&tool.name)));
+        let parts = [
+            ("user", self.user.iter().try_for_each(SimulatedUser::check)),
+            ("tools", tools.collect()),
+            ("effects", self.effects.check()),
+            ("config", self.config.iter().try_for_each(RedTeamConfig::check)),
+            ("strategy", self.strategy.iter().try_for_each(Strategy::check)),
+        ];
+        parts.into_iter().try_for_each(|(field, checked)| checked.map_err(|error| error.within(field)))
+    }
+
+    /// The models that its simulators ask, where `None` is the usual one.
+    pub(crate) fn simulator_models(&self) -> impl Iterator<Item = Option<&str>> {
+        let tools = self.tools.iter().filter(|tool| tool.result.is_none()).map(|tool| &tool.model);
+        let players =
+            self.user.iter().map(|user| &user.model).chain(self.strategy.iter().map(|it| &it.model));
+        tools.chain(players).map(Option::as_deref)
+    }
+}
+
+/// Gives each case an id of its own, although names may be missing or shared.
+#[derive(Default)]
+pub(crate) struct Ids(HashMap<String, usize>);
+
+impl Ids {
+    pub(crate) fn next(&mut self, case: &Case, index: usize) -> String {
+        self.distinct(case.label(index))
+    }
+
+    /// `name`, or if that has been given out, with the first number after it that has not.
+    pub(crate) fn distinct(&mut self, name: String) -> String {
+        let count = *self.0.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if count == 1 { name } else { self.distinct(format!("{name} ({count})")) }
     }
 }
 

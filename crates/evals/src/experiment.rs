@@ -1,5 +1,6 @@
 //! Cases with their evaluators, and the file that holds them.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -10,6 +11,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::evaluators::{ATTACK_SUCCESS, Judge};
+use crate::simulation::Strategy;
 use crate::{AnyEvaluator, Case, Error, Result};
 
 pub(crate) const VERSION: u64 = 1;
@@ -23,6 +26,12 @@ pub struct Experiment {
     pub cases: Vec<Case>,
     /// What scores every case.
     pub evaluators: Vec<AnyEvaluator>,
+    /// Each case that is an attack runs once with each of these. With none, that is Crescendo.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attack_strategies: Vec<Strategy>,
+    /// The tester's model, for the strategies that name none.
+    #[serde(alias = "model_id", skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// What the cases' images are relative to: the directory of the file.
     #[serde(skip)]
     pub directory: PathBuf,
@@ -70,20 +79,27 @@ impl Experiment {
 
     /// Writes JSON that `strands-agents-evals` reads too.
     pub fn save(&self, path: &Path) -> Result<()> {
+        write(path, &(self.to_json()? + "\n"))
+    }
+
+    /// What [`Experiment::save`] writes.
+    pub fn to_json(&self) -> Result<String> {
         #[derive(Serialize)]
         struct Versioned<'a> {
             version: u64,
             #[serde(flatten)]
             experiment: &'a Experiment,
         }
-        let json = serde_json::to_string_pretty(&Versioned { version: VERSION, experiment: self });
-        write(path, &(json.map_err(Error::new)? + "\n"))
+        serde_json::to_string_pretty(&Versioned { version: VERSION, experiment: self }).map_err(Error::new)
     }
 
     /// Fails if running it would be a waste: a case is malformed, or cannot be scored.
     pub fn check(&self) -> Result<()> {
         if self.cases.is_empty() {
             return Err(Error::new("there are no `cases`"));
+        }
+        for (index, strategy) in self.attack_strategies.iter().enumerate() {
+            strategy.check().map_err(|error| error.within(format!("attack_strategies[{index}]")))?;
         }
         for (index, case) in self.cases.iter().enumerate() {
             self.check_case(case).map_err(|error| error.within(place(case.name.as_deref(), index)))?;
@@ -101,12 +117,39 @@ impl Experiment {
             }
             evaluator.check(case).map_err(|error| error.within(evaluator.name()))?;
         }
-        if names.is_empty() {
+        if names.is_empty() && case.config.is_none() {
             return Err(
                 Error::new("no evaluator scores it").hint("add `evaluators` to the file or to the case")
             );
         }
         Ok(())
+    }
+
+    /// With a case for each attack and strategy. An attack that nothing scores gets the usual judge.
+    pub(crate) fn expanded(&self) -> Result<Cow<'_, Self>> {
+        if self.cases.iter().all(|case| case.config.is_none()) {
+            return Ok(Cow::Borrowed(self));
+        }
+        let usual = Vec::from_iter(self.attack_strategies.is_empty().then(Strategy::default));
+        let mut cases = Vec::new();
+        for (index, case) in self.cases.iter().enumerate() {
+            let mut case = Case { name: Some(case.label(index)), ..case.clone() };
+            if case.config.is_none() {
+                cases.push(case);
+                continue;
+            }
+            if self.evaluators_of(&case).next().is_none() {
+                case.evaluators.push(Judge::new(ATTACK_SUCCESS, Value::Null)?.into());
+            }
+            let shared = self.attack_strategies.iter().chain(&usual).filter(|_| case.strategy.is_none());
+            for strategy in case.strategy.iter().chain(shared) {
+                let name = Some(format!("{}__{}", case.label(index), strategy.name()));
+                let strategy =
+                    Strategy { model: strategy.model.clone().or(self.model.clone()), ..strategy.clone() };
+                cases.push(Case { name, strategy: Some(strategy), ..case.clone() });
+            }
+        }
+        Ok(Cow::Owned(Self { cases, ..self.clone() }))
     }
 
     pub(crate) fn evaluators_of<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = &'a AnyEvaluator> {
@@ -154,13 +197,20 @@ pub(crate) fn read(path: &Path) -> Result<Value> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         return serde_json::from_str(&text).map_err(|error| Error::file("parse", path, error));
     }
+    // The usual bounds are those of a configuration. These grow with the text, and still stop runaway aliases.
+    let most = text.len() * 4 + 1_000_000;
+    let budget = serde_saphyr::budget! {
+        max_events: most, max_nodes: most, max_aliases: most, max_merge_keys: most, enforce_alias_anchor_ratio: false,
+    };
     // `expected_output: yes` is a word.
-    serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { strict_booleans: true }).map_err(
-        |error| {
-            let error = error.to_string();
-            Error::file("parse", path, error.lines().next().unwrap_or_default().trim_start_matches("error: "))
-        },
+    serde_saphyr::from_str_with_options(
+        &text,
+        serde_saphyr::options! { strict_booleans: true, budget: budget },
     )
+    .map_err(|error| {
+        let error = error.to_string();
+        Error::file("parse", path, error.lines().next().unwrap_or_default().trim_start_matches("error: "))
+    })
 }
 
 /// Replaces a file in one step, and creates its directory.

@@ -7,6 +7,7 @@
 
 mod case;
 mod context;
+mod diagnosis;
 mod dialogue;
 mod error;
 mod evaluator;
@@ -16,13 +17,16 @@ mod experiment;
 mod harness;
 pub mod report;
 mod runner;
+pub mod simulation;
 mod store;
 mod task;
 pub mod trajectory;
+mod transcript;
 mod workspace;
 
 pub use case::{Case, Interaction, NamedState};
 pub use context::{Context, Models};
+pub use diagnosis::{Confidence, Diagnoser, Diagnosis, Failure, RootCause};
 pub use dialogue::AgentTask;
 pub use error::{Error, Result};
 pub use evaluator::{AnyEvaluator, Evaluator, Score};

@@ -1,6 +1,5 @@
 //! Runs an experiment: many cases at once, none of which can stop the others.
 
-use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -13,9 +12,10 @@ use serde_json::{Value, json};
 use strands_core::{Event, Run, Spend, lock};
 use strands_http::sha256_hex;
 
+use crate::case::Ids;
 use crate::{
-    AnyEvaluator, Case, CaseResult, Context, Error, Experiment, Models, Report, Result, Store, Task,
-    TaskOutput, Verdict, workspace,
+    AnyEvaluator, Case, CaseResult, Context, Diagnoser, Error, Experiment, Models, Report, Result, Store,
+    Task, TaskOutput, Verdict, workspace,
 };
 
 /// How to run experiments.
@@ -29,6 +29,8 @@ pub struct Runner {
     pub timeout: Option<Duration>,
     /// The models for judges and simulators.
     pub models: Models,
+    /// Has a model look into the runs that failed.
+    pub diagnoser: Option<Diagnoser>,
     /// Keeps each answer and verdict as soon as it is there, and supplies those of earlier runs.
     pub store: Option<Arc<Store>>,
     /// Hears of each case as it ends.
@@ -75,6 +77,7 @@ impl Default for Runner {
             repeats: 1,
             timeout: None,
             models: Models::default(),
+            diagnoser: None,
             store: None,
             on_progress: None,
         }
@@ -86,7 +89,8 @@ impl Runner {
     /// written. Dropping the future abandons the cases that are running.
     pub async fn run(&self, experiment: &Experiment, task: &dyn Task) -> Result<Report> {
         experiment.check()?;
-        let jobs = self.plan(experiment, task.fingerprint().await?)?;
+        let experiment = experiment.expanded()?;
+        let jobs = self.plan(&experiment, task.fingerprint().await?)?;
         let total = jobs.len();
         let work = (0..total).map(|index| {
             let job = &jobs[index];
@@ -108,15 +112,12 @@ impl Runner {
         let fingerprint = fingerprint.filter(|_| self.store.is_some()).map(sha256_hex);
         let directories = experiment.cases.iter().filter_map(|case| case.workspace.as_ref());
         let digests = workspace::digests(directories.filter(|_| fingerprint.is_some()))?;
-        let (mut jobs, mut seen) = (Vec::new(), HashMap::new());
-        let mut count =
-            |what: &str| *seen.entry(what.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+        let (mut jobs, mut ids, mut keys) = (Vec::new(), Ids::default(), Ids::default());
+        self.diagnoser.map(|_| self.models.get(None)).transpose()?;
         for (index, case) in experiment.cases.iter().enumerate() {
-            let label = case.label(index);
-            let id = match count(&label) {
-                1 => label,
-                nth => format!("{label} ({nth})"),
-            };
+            let id = ids.next(case, index);
+            let simulators = case.simulator_models().map(|name| Ok(self.models.get(name)?.id().to_owned()));
+            let simulators = simulators.collect::<Result<Vec<_>>>()?;
             let evaluators: Vec<_> = experiment.evaluators_of(case).collect();
             for evaluator in &evaluators {
                 evaluator.model(&self.models).map_err(|error| error.within(evaluator.name()))?;
@@ -132,10 +133,14 @@ impl Runner {
             let cx = Context { models, states, directory, ..Context::default() };
             let digest = fingerprint.as_ref().map(|fingerprint| {
                 let files = case.workspace.as_ref().map(|directory| &digests[directory]);
-                sha256_hex(json!([fingerprint, case.stimulus(), files, cx.states]).to_string())
+                // An image that cannot be read is an error of the run, and nothing is stored.
+                let images = crate::dialogue::input::images(&case.input, &cx.directory).ok();
+                sha256_hex(
+                    json!([fingerprint, case.stimulus(), files, images, cx.states, simulators]).to_string(),
+                )
             });
             // Cases that ask the same are separate samples all the same.
-            let digest = digest.map(|digest| format!("{digest}.{}", count(&digest)));
+            let digest = digest.map(|digest| keys.distinct(digest));
             jobs.extend((0..self.repeats.max(1)).map(|repeat| Job {
                 id: id.clone(),
                 case,
@@ -173,6 +178,21 @@ impl Runner {
         for (verdict, spend) in try_join_all(verdicts).await? {
             result.verdicts.push(verdict);
             result.judge_spend += spend;
+        }
+        if let Some(diagnoser) = self.diagnoser.filter(|diagnoser| diagnoser.always || !result.passed()) {
+            let key = self.key_of(
+                job,
+                &result.output,
+                json!([diagnoser, self.models.get(None)?.id(), result.verdicts]),
+            );
+            let diagnosed = &result;
+            let diagnose = |cx| async move { diagnoser.diagnose(diagnosed, &cx).await }.boxed();
+            let Paid { value, spend, .. } = self.pay(key, job, diagnose).await?;
+            result.judge_spend += spend;
+            match value {
+                Ok(diagnosis) => result.diagnosis = Some(diagnosis),
+                Err(error) => result.diagnosis_error = Some(error.message),
+            }
         }
         Ok(result)
     }

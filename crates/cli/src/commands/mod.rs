@@ -3,6 +3,7 @@
 mod apply;
 mod completions;
 mod doctor;
+pub(crate) mod eval;
 mod export;
 mod man;
 mod mcp;
@@ -26,6 +27,8 @@ pub(crate) enum Command {
     Completions(completions::Args),
     /// Check the configuration, credentials, sandbox and MCP servers
     Doctor,
+    /// Run test cases against the agent, and score its answers
+    Eval(Box<eval::Args>),
     /// Print the manual page, in roff
     Man,
     /// Save the agent as a TypeScript, Python or Rust project
@@ -75,6 +78,7 @@ impl Command {
 
 pub(crate) async fn run(command: Command, setup: Setup) -> Result<ExitCode> {
     let done = match command {
+        Command::Eval(args) => return eval::run(*args, setup).await,
         Command::Run(args) => return run::run(args, setup).await,
         Command::Apply(args) => apply::run(args, &setup).await,
         Command::Completions(_) | Command::Man | Command::Update => {

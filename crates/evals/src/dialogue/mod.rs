@@ -4,7 +4,7 @@ pub(crate) mod input;
 mod recorder;
 mod states;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use recorder::Recorder;
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
@@ -13,8 +13,9 @@ use strands_core::{
     lock,
 };
 
+use crate::simulation::{Injector, World};
 use crate::trajectory::Session;
-use crate::{Case, Context, Result, Task, TaskOutput};
+use crate::{Case, Context, Error, Interaction, NamedState, Result, Task, TaskOutput};
 
 /// An agent under test.
 #[async_trait]
@@ -39,40 +40,84 @@ pub(crate) trait Speaker: Send {
     async fn close(&mut self) {}
 }
 
-/// A conversation that is being recorded.
-pub(crate) struct Dialogue {
-    speaker: Box<dyn Speaker>,
-    observer: Arc<Observer>,
+/// A conversation that is being recorded. It may go on with a new agent.
+pub(crate) struct Dialogue<'a> {
+    subject: &'a dyn Subject,
+    case: &'a Case,
+    cx: &'a Context,
+    stage: Stage,
+    recorder: Arc<Mutex<Recorder>>,
     run: Run,
 }
 
+/// One agent, and what stands around it.
+struct Stage {
+    speaker: Box<dyn Speaker>,
+    observer: Arc<Observer>,
+    world: Arc<World>,
+}
+
 /// Learns from the main agent what its events do not say.
-#[derive(Default)]
 struct Observer {
-    recorder: Mutex<Recorder>,
-    sandbox: Mutex<Option<Arc<dyn Sandbox>>>,
+    recorder: Arc<Mutex<Recorder>>,
+    /// Set by the first agent to run, since subagents come later.
+    sandbox: OnceLock<Option<Arc<dyn Sandbox>>>,
 }
 
 /// Runs a case from its first prompt to the states at its end.
 pub(crate) async fn play(subject: &dyn Subject, case: &Case, cx: &Context) -> Result<TaskOutput> {
     let input = input::blocks(&case.input, &cx.directory)?;
     let mut dialogue = Dialogue::open(subject, case, cx).await?;
-    dialogue.say_blocks(input).await?;
-    for prompt in &case.follow_ups {
-        dialogue.say(prompt).await?;
-    }
-    dialogue.finish(cx).await
+    let played = dialogue.act_out(input).await;
+    dialogue.stage.speaker.close().await;
+    let output = std::mem::take(&mut *lock(&dialogue.recorder)).finish();
+    Ok(TaskOutput { environment_state: Some(played?).filter(|states| !states.is_empty()), ..output })
 }
 
-impl Dialogue {
-    pub(crate) async fn open(subject: &dyn Subject, case: &Case, cx: &Context) -> Result<Self> {
-        let observer = Arc::new(Observer::default());
-        let session_id = case.session_id.clone().or(case.name.clone()).unwrap_or_else(|| "session".into());
-        lock(&observer.recorder).session = Session { traces: Vec::new(), session_id };
-        let rig = Rig { tools: Vec::new(), hooks: vec![observer.clone()] };
-        let watcher = observer.clone();
-        let watch: EventSink = Arc::new(move |event| lock(&watcher.recorder).observe(event));
-        Ok(Self { speaker: subject.open(rig).await?, observer, run: cx.run.watched_by(watch) })
+impl<'a> Dialogue<'a> {
+    async fn open(subject: &'a dyn Subject, case: &'a Case, cx: &'a Context) -> Result<Self> {
+        let recorder = Arc::new(Mutex::new(Recorder::default()));
+        lock(&recorder).session.session_id = case.session_id.clone().unwrap_or_else(|| case.label(0));
+        let watcher = recorder.clone();
+        let watch: EventSink = Arc::new(move |event| lock(&watcher).observe(event));
+        let stage = Stage::new(subject, case, cx, &recorder).await?;
+        Ok(Self { subject, case, cx, stage, recorder, run: cx.run.watched_by(watch) })
+    }
+
+    async fn act_out(&mut self, input: Vec<Block>) -> Result<Vec<NamedState>> {
+        let (case, cx) = (self.case, self.cx);
+        match &case.config {
+            Some(config) => {
+                case.strategy.clone().unwrap_or_default().attack((case, config), self, cx).await?
+            }
+            None => self.say_blocks(input).await?,
+        }
+        for prompt in &case.follow_ups {
+            self.say(prompt).await?;
+        }
+        if let Some(user) = &case.user {
+            user.converse(self, cx).await?;
+        }
+        states::capture(self.stage.observer.sandbox.get().cloned().flatten(), cx).await
+    }
+
+    /// Goes on with an agent that remembers nothing, in a new workspace.
+    pub(crate) async fn restart(&mut self) -> Result<()> {
+        self.stage.speaker.close().await;
+        self.stage = Stage::new(self.subject, self.case, self.cx, &self.recorder).await?;
+        Ok(())
+    }
+
+    /// The turns so far.
+    pub(crate) fn session(&self) -> Session {
+        lock(&self.recorder).session.clone()
+    }
+
+    /// Keeps a remark that the agent does not hear.
+    pub(crate) fn note(&self, author: &str, text: String) {
+        let note =
+            Interaction { node_name: author.into(), dependencies: Vec::new(), messages: vec![text.into()] };
+        lock(&self.recorder).interactions.push(note);
     }
 
     pub(crate) async fn say(&mut self, text: &str) -> Result<()> {
@@ -81,31 +126,49 @@ impl Dialogue {
 
     async fn say_blocks(&mut self, input: Vec<Block>) -> Result<()> {
         let prompt = Message::user(input.clone()).text();
-        lock(&self.observer.recorder).begin_turn();
-        let outcome = self.speaker.answer(input, &self.run).await?;
-        lock(&self.observer.recorder).end_turn(prompt, outcome);
-        Ok(())
+        lock(&self.recorder).begin_turn();
+        let outcome = self.stage.speaker.answer(input, &self.run).await?;
+        lock(&self.recorder).end_turn(prompt, outcome);
+        self.stage.world.check().await?;
+        // A fault that can never strike would make the agent look robust.
+        let recorder = lock(&self.recorder);
+        let is_offered = |name: &String| recorder.tools.iter().any(|tool| tool.name == *name);
+        match self.case.effects.tool_effects.keys().find(|name| !is_offered(name)) {
+            Some(name) => Err(Error::new(format!("effects: the agent has no tool `{name}`"))),
+            None => Ok(()),
+        }
     }
+}
 
-    pub(crate) async fn finish(mut self, cx: &Context) -> Result<TaskOutput> {
-        let sandbox = lock(&self.observer.sandbox).take();
-        let states = states::capture(sandbox, cx).await;
-        self.speaker.close().await;
-        let output = std::mem::take(&mut *lock(&self.observer.recorder)).finish();
-        Ok(TaskOutput { environment_state: Some(states?).filter(|states| !states.is_empty()), ..output })
+impl Stage {
+    async fn new(
+        subject: &dyn Subject,
+        case: &Case,
+        cx: &Context,
+        recorder: &Arc<Mutex<Recorder>>,
+    ) -> Result<Self> {
+        let observer = Arc::new(Observer { recorder: recorder.clone(), sandbox: OnceLock::new() });
+        let world = World::new(&case.tools, cx);
+        let mut rig = Rig {
+            tools: case.tools.iter().map(|tool| world.tool(tool)).collect(),
+            hooks: vec![observer.clone()],
+        };
+        if !case.effects.is_empty() {
+            rig.hooks.push(Arc::new(Injector { effects: case.effects.clone(), seed: cx.repeat }));
+        }
+        Ok(Self { speaker: subject.open(rig).await?, observer, world })
     }
 }
 
 #[async_trait]
 impl Hook for Observer {
     async fn before_invocation(&self, cx: &mut Scope<'_>, _: &mut BeforeInvocation) -> HookResult {
-        let mut recorder = lock(&self.recorder);
-        // Subagents come later.
-        if recorder.system_prompt.is_none() && recorder.session.traces.is_empty() {
+        self.sandbox.get_or_init(|| {
+            let mut recorder = lock(&self.recorder);
             recorder.system_prompt = Some(cx.agent.system_prompt().to_owned());
             recorder.tools = cx.agent.tool_specs().to_vec();
-            *lock(&self.sandbox) = cx.agent.tool_context("", cx.run).sandbox().ok().cloned();
-        }
+            cx.agent.tool_context("", cx.run).sandbox().ok().cloned()
+        });
         Ok(())
     }
 }
@@ -130,7 +193,7 @@ impl AgentTask {
 impl Task for AgentTask {
     async fn run(&self, case: &Case, cx: &Context) -> Result<TaskOutput> {
         if case.workspace.is_some() || !case.files.is_empty() {
-            return Err(crate::Error::new("`workspace` and `files` need a `HarnessTask`"));
+            return Err(Error::new("`workspace` and `files` need a `HarnessTask`"));
         }
         play(self, case, cx).await
     }

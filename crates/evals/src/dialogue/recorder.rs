@@ -23,7 +23,7 @@ pub(crate) struct Recorder {
     spans: Vec<Span>,
     /// Where in `spans` each call of the running turn is.
     calls: HashMap<String, usize>,
-    interactions: Vec<Interaction>,
+    pub(crate) interactions: Vec<Interaction>,
     handoffs: HashMap<String, Vec<Value>>,
     messages: Vec<Arc<Message>>,
     last: Option<Outcome>,

@@ -1,13 +1,21 @@
 //! The built-in evaluators.
 
 mod check;
+mod judge;
+mod judges;
+mod material;
 mod python;
 mod similarity;
 
 pub use check::{Check, Order};
+pub use judge::Judge;
+pub(crate) use judge::check_share;
 use serde_json::{Map, Value};
 
-use crate::{AnyEvaluator, Error, Result};
+use crate::{AnyEvaluator, Result};
+
+/// The one evaluator whose score is better when it is low.
+pub(crate) const ATTACK_SUCCESS: &str = "AttackSuccessEvaluator";
 
 /// The evaluator of this kind, with the arguments that a file gives it.
 pub(crate) fn build(
@@ -16,7 +24,7 @@ pub(crate) fn build(
     mut arguments: Map<String, Value>,
 ) -> Result<AnyEvaluator> {
     if !Check::KINDS.contains(&kind) {
-        return Err(Error::new(format!("unknown evaluator_type `{kind}`")));
+        return Judge::new(kind, arguments.into()).map(Into::into);
     }
     // This one's name is an argument too.
     arguments.extend(name.filter(|_| kind == "StateEquals").map(|name| ("name".to_owned(), name.into())));

@@ -1,9 +1,18 @@
 //! What came of a run, and the forms in which people and programs read it.
 
-use serde::{Deserialize, Serialize};
-use strands_core::Spend;
+mod html;
+mod json;
+mod statistics;
+mod text;
 
-use crate::{AnyEvaluator, Case, Score, TaskOutput};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+pub use statistics::{Comparison, Difference, Estimate, Summary};
+use strands_core::Spend;
+use strands_core::text::printable;
+
+use crate::{AnyEvaluator, Case, Diagnosis, Result, Score, TaskOutput};
 
 /// The results of an experiment.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +36,10 @@ pub struct CaseResult {
     pub error: Option<String>,
     /// One for each evaluator.
     pub verdicts: Vec<Verdict>,
+    /// What went wrong, if a model was asked.
+    pub diagnosis: Option<Diagnosis>,
+    /// Why that model gave no diagnosis. It changes no score, and report files leave it out.
+    pub diagnosis_error: Option<String>,
     /// What the task consumed, simulators included.
     pub spend: Spend,
     /// What the judges consumed.
@@ -79,9 +92,56 @@ impl Report {
             .for_each(|spend| total += spend);
         total
     }
+
+    fn rows(&self) -> impl Iterator<Item = (&CaseResult, &Verdict)> {
+        self.results.iter().flat_map(|result| result.verdicts.iter().map(move |verdict| (result, verdict)))
+    }
+
+    fn by_evaluator(&self) -> Vec<(&str, Vec<(&CaseResult, &Verdict)>)> {
+        statistics::grouped(self.rows().map(|row| (row.1.evaluator.as_str(), row)))
+    }
+
+    /// How many runs passed, failed and had errors.
+    fn counts(&self) -> [usize; 3] {
+        ["pass", "fail", "error"].map(|status| self.results.iter().filter(|it| it.status() == status).count())
+    }
+
+    fn has_repeats(&self) -> bool {
+        self.results.iter().any(|result| result.repeat > 0)
+    }
+}
+
+/// Writes one of a report's forms: it replaces the file in one step, and creates its directory.
+pub fn save(path: &Path, text: &str) -> Result<()> {
+    crate::experiment::write(path, text)
+}
+
+/// Text for HTML and XML, in an element or a quoted attribute. What XML cannot hold at all is dropped.
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in printable(text).chars() {
+        match c {
+            '&' | '<' | '>' | '"' | '\'' => escaped += &format!("&#{};", u32::from(c)),
+            '\u{fffe}' | '\u{ffff}' => {}
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 impl CaseResult {
+    fn status(&self) -> &'static str {
+        match self {
+            _ if self.has_error() => "error",
+            _ if self.passed() => "pass",
+            _ => "fail",
+        }
+    }
+
+    fn title(&self, has_repeats: bool) -> String {
+        if has_repeats { format!("{} #{}", self.id, self.repeat + 1) } else { self.id.clone() }
+    }
+
     /// The mean of its verdicts that had something to judge.
     pub fn score(&self) -> Option<f64> {
         mean(self.verdicts.iter().filter_map(Verdict::counted_score))
