@@ -28,10 +28,12 @@ pub(crate) fn run(
 ) -> Result<ExitCode> {
     let mut setup = on_screen(setup);
     let (backend, agent_flag) = (setup.parts.backend.clone(), project::flag(&args));
+    let tracer = setup.parts.tracer.clone();
     setup.parts.regather = Some(Arc::new(move |config| {
         let (mut setup, _) = setup::gather_over(&args, PermissionMode::Default, setup::host(&args)?, config)?;
         // Without it, an agent with code would run as if it had none.
         setup.parts.backend = backend.clone();
+        setup.parts.tracer = tracer.clone();
         Ok(on_screen(setup))
     }));
     let executable = setup.host.executable.clone();

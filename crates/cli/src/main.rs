@@ -15,6 +15,7 @@ mod resident;
 mod review;
 mod setup;
 mod signals;
+mod telemetry;
 mod voice;
 
 use std::io::{self, IsTerminal, Read};
@@ -76,6 +77,11 @@ fn run_mode(mut cli: Cli, command: Option<commands::Command>, runtime: &Runtime)
     if !is_deferred && command.as_ref().is_none_or(commands::Command::runs_agent_code) {
         origin.admit(&cli.agent, &mut setup, !prints && !cli.acp_server)?;
     }
+
+    let _exporting = match command.as_ref().is_none_or(commands::Command::runs_agent_code) {
+        true => telemetry::start(&mut setup, is_full_screen)?,
+        false => None,
+    };
 
     if let Some(command) = command {
         if !matches!(command, commands::Command::Doctor) {

@@ -260,6 +260,12 @@ impl HarnessBuilder {
         self
     }
 
+    /// Traces every turn, subagents included.
+    pub fn tracer(mut self, tracer: Arc<dyn crate::trace::Tracer>) -> Self {
+        self.parts.tracer = Some(tracer);
+        self
+    }
+
     /// Adds a policy ahead of the harness's own, which therefore judge a call as it leaves it.
     pub fn intervention(mut self, intervention: impl Intervention + 'static) -> Self {
         self.parts.interventions.push(Arc::new(intervention));

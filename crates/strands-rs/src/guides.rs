@@ -39,6 +39,9 @@ mod serving {}
 #[doc = include_str!("../../../docs/sdk/sessions.md")]
 mod sessions {}
 
+#[doc = include_str!("../../../docs/telemetry.md")]
+mod telemetry {}
+
 #[doc = include_str!("../../../docs/sdk/testing.md")]
 mod testing {}
 

@@ -103,6 +103,8 @@ pub use strands_models::Effort;
 pub use strands_sandbox as sandbox;
 #[cfg(feature = "storage")]
 pub use strands_storage::{LocalFileStorage, MemoryStorage};
+#[cfg(feature = "telemetry")]
+pub use strands_telemetry as telemetry;
 pub use stream::AgentStream;
 pub use tools::{IntoTools, Toolkit};
 

@@ -147,6 +147,10 @@ fn is_secret_name(name: &str) -> bool {
     let secret = |word: &str| SECRET_WORDS.contains(&word) || has_secret_ending(word);
     let ordinary = name == "PWD" || name.starts_with("GIT_CONFIG_");
     let descriptive = || words().next_back().is_some_and(|last| DESCRIPTIVE_WORDS.contains(&last));
+    // These carry a collector's key, under any name.
+    if name.starts_with("OTEL_") && name.ends_with("_HEADERS") {
+        return true;
+    }
     // Whoever has a webhook's URL can post to it.
     name.contains("WEBHOOK") && name.ends_with("URL") || !ordinary && words().any(secret) && !descriptive()
 }
