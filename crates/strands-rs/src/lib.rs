@@ -103,6 +103,8 @@ pub use strands_models::Effort;
 pub use strands_sandbox as sandbox;
 #[cfg(feature = "storage")]
 pub use strands_storage::{LocalFileStorage, MemoryStorage};
+#[cfg(feature = "s3")]
+pub use strands_storage::{S3Object, S3Storage};
 #[cfg(feature = "telemetry")]
 pub use strands_telemetry as telemetry;
 pub use stream::AgentStream;
@@ -118,8 +120,14 @@ pub mod __private {
     pub use crate::tools::{Answer, AsJson, Infallible, Returned, blocking};
 }
 
+/// Storage under `s3://bucket/prefix`, with the credentials, region and endpoint that the AWS CLI would use.
+#[cfg(feature = "s3")]
+pub fn s3_storage(url: &str) -> std::io::Result<S3Storage> {
+    S3Storage::new(url, process_variables().collect())
+}
+
 /// The process's variables, less those that are not UTF-8.
-#[cfg(any(feature = "providers", feature = "mcp"))]
+#[cfg(any(feature = "providers", feature = "mcp", feature = "s3"))]
 fn process_variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }

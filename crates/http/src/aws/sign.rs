@@ -1,4 +1,4 @@
-//! Signature Version 4, for every service but S3.
+//! Signature Version 4.
 //!
 //! The caller supplies the hash of the body, so that a body which only grows need not be hashed again.
 
@@ -66,8 +66,11 @@ impl Signer<'_> {
         let names = headers.keys().copied().collect::<Vec<_>>().join(";");
         let lines: String =
             headers.iter().map(|(name, value)| format!("{name}:{}\n", value.trim())).collect();
-        // The path is encoded a second time.
-        let path = url.path().split('/').map(percent_encode).collect::<Vec<_>>().join("/");
+        let path = match self.service {
+            "s3" => url.path().to_owned(),
+            // The others have it encoded a second time.
+            _ => url.path().split('/').map(percent_encode).collect::<Vec<_>>().join("/"),
+        };
         let query = canonical_query(url.query_pairs());
         let method = request.method();
         let raw = self.signature(&format!("{method}\n{path}\n{query}\n{lines}\n{names}\n{body}"));

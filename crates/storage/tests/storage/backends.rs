@@ -6,7 +6,7 @@ use strands_core::Storage;
 use strands_storage::{LocalFileStorage, MemoryStorage};
 use tempfile::tempdir;
 
-async fn keeps_the_contract(storage: &dyn Storage) {
+pub(crate) async fn keeps_the_contract(storage: &dyn Storage) {
     assert_eq!(storage.read("a/b").await.unwrap(), None);
     assert_eq!(storage.list("").await.unwrap(), [""; 0]);
     for key in ["b", "a/c/é", "ab", "a/b"] {

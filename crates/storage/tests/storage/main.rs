@@ -4,4 +4,6 @@ mod backends;
 mod fixture;
 mod ignoring;
 mod rewinding;
+#[cfg(feature = "s3")]
+mod s3;
 mod store;
