@@ -1,14 +1,9 @@
 # `strands serve` on Kubernetes. These manifests have not been applied to a cluster: see docs/deploy.md.
 apiVersion: v1
-kind: PersistentVolumeClaim
+kind: ServiceAccount
 metadata:
+  # On EKS, give it a role with access to the bucket. Elsewhere, put AWS keys in the secret.
   name: strands
-spec:
-  # Replicas share sessions, so the volume must support file locks across nodes.
-  accessModes: [ReadWriteMany]
-  resources:
-    requests:
-      storage: 10Gi
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -24,6 +19,7 @@ spec:
       labels:
         app: strands
     spec:
+      serviceAccountName: strands
       automountServiceAccountToken: false
       enableServiceLinks: false
       # The preStop pause, the drain of 25 s, and 5 s for cancelled turns to be saved.
@@ -36,7 +32,10 @@ spec:
       containers:
         - name: strands
           image: strands-rs:0.1.0
-          args: [--idle-timeout, "0"]
+          # The bucket holds all that replicas share.
+          args:
+            - --set=session.dir=s3://YOUR-BUCKET/sessions
+            - --set=memory.dir=s3://YOUR-BUCKET/memory
           envFrom:
             # STRANDS_SERVE_TOKEN and the provider's key.
             - secretRef:
@@ -68,8 +67,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: state
-          persistentVolumeClaim:
-            claimName: strands
+          emptyDir: {}
         - name: tmp
           emptyDir: {}
 ---

@@ -1,9 +1,12 @@
 """Fixtures for tests that run the built `strands` against real counterparts. `.ci/interop` installs those."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,6 +30,8 @@ class ChatModel:
         self.replies, model = list(script), self
         # May answer a request in place of the script.
         self.aside: Callable[[Json], str | None] = lambda request: None
+        # The seconds before each event. With any, text comes a word at a time.
+        self.pace = 0.0
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
@@ -34,12 +39,15 @@ class ChatModel:
                 model.requests.append(request)
                 reply = model.aside(request) or (model.replies.pop(0) if model.replies else "The script has ended.")
                 write = _response_events if self.path.endswith("/responses") else _events
-                body = write(reply, len(model.requests)).encode()
+                body = write(reply, len(model.requests), bool(model.pace)).encode()
                 self.send_response(200)
                 self.send_header("content-type", "text/event-stream")
                 self.send_header("content-length", str(len(body)))
                 self.end_headers()
-                self.wfile.write(body)
+                with contextlib.suppress(ConnectionError):
+                    for part in re.split(rb"(?<=\n\n)", body) if model.pace else [body]:
+                        time.sleep(model.pace)
+                        self.wfile.write(part)
 
             def log_message(self, format: str, *args: object) -> None:
                 pass
@@ -57,25 +65,33 @@ class ChatModel:
         self._server.server_close()
 
 
-def _events(reply: str | tuple[str, Json], number: int) -> str:
-    delta: Json = {"role": "assistant", "content": reply}
-    if not isinstance(reply, str):
+def _pieces(text: str, in_words: bool) -> list[str]:
+    return re.split("(?<= )", text) if in_words else [text]
+
+
+def _events(reply: str | tuple[str, Json], number: int, in_words: bool = False) -> str:
+    deltas: list[Json]
+    if isinstance(reply, str):
+        deltas = [{"role": "assistant", "content": piece} for piece in _pieces(reply, in_words)]
+    else:
         function = {"name": reply[0], "arguments": json.dumps(reply[1])}
         call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
-        delta = {"role": "assistant", "tool_calls": [call]}
+        deltas = [{"role": "assistant", "tool_calls": [call]}]
     frame = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "test"}
     finish = "stop" if isinstance(reply, str) else "tool_calls"
     chunks: list[Json] = [
-        {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        *({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas),
         {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
         {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}},
     ]
     return "".join(f"data: {json.dumps(frame | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
-def _response_events(reply: str | tuple[str, Json], number: int) -> str:
-    events: list[Json] = [{"type": "response.output_text.delta", "delta": reply}]
-    if not isinstance(reply, str):
+def _response_events(reply: str | tuple[str, Json], number: int, in_words: bool = False) -> str:
+    events: list[Json]
+    if isinstance(reply, str):
+        events = [{"type": "response.output_text.delta", "delta": piece} for piece in _pieces(reply, in_words)]
+    else:
         item = {"type": "function_call", "id": "fc_1", "call_id": f"call_{number}", "name": reply[0]}
         arguments = json.dumps(reply[1])
         events = [

@@ -56,16 +56,22 @@ def events(output):
 
 
 def shown_in(output):
-    """The messages and results in a run's output, as (kind, text) pairs."""
-    shown = set()
+    """The messages, results and streams in a run's output, as (kind, text) pairs."""
+    shown, reply = set(), ""
     for event in events(output):
+        if event["type"] in ("modelCallStarted", "replyDiscarded"):
+            reply = ""
+        if event["type"] == "textDelta":
+            reply += event["text"]
+        if event["type"] == "toolOutput":
+            shown |= {("tool", line) for line in event["text"].splitlines()}
         blocks = event["message"]["content"] if event["type"] == "messageAdded" else []
         shown |= {(event["message"]["role"], block["text"]) for block in blocks if "text" in block}
         shown |= {("call", canonical(block["toolUse"]["input"])) for block in blocks if "toolUse" in block}
         if event["type"] == "toolFinished":
             [block] = event["result"]["content"]
             shown.add(("tool", block["text"] if "text" in block else canonical(block["json"])))
-    return shown
+    return shown | ({("assistant", reply)} if reply else set())
 
 
 def canonical(value):
@@ -82,6 +88,8 @@ def check_resumes_with(world, chat_model, shown):
         content = message.get("content") or ""
         sent.append((message["role"], content if isinstance(content, str) else "".join(p["text"] for p in content)))
     sent += [("call", canonical(json.loads(call["function"]["arguments"]))) for call in calls]
+    replies = [text for kind, text in sent if kind == "assistant" and text.startswith("Answer")]
+    assert len({text.split()[0] for text in replies}) == len(replies), "a reply was doubled"
     for kind, text in shown:
         assert any(kind == sent_kind and text in sent_text for sent_kind, sent_text in sent), (kind, text[:200])
     assert [call["id"] for call in calls] == [m["tool_call_id"] for m in messages if m["role"] == "tool"]
@@ -90,13 +98,15 @@ def check_resumes_with(world, chat_model, shown):
 @pytest.mark.parametrize("session", range(20 if IS_FULL_FORM else 2))
 def test_a_killed_session_resumes_with_all_that_was_shown(world, chat_model, session):
     def script(turn):
-        return chat_model(
-            ("shell", {"command": f"echo {turn}a | tee -a log"}),
+        model = chat_model(
+            ("shell", {"command": f"for n in 1 2 3 4 5 6; do echo line-{turn}-$n | tee -a log; sleep 0.02; done"}),
             ("write", {"path": "kept", "content": f"written {turn}\n"}),
             ("edit", {"path": "kept", "old_str": "written", "new_str": "edited"}),
             ("shell", {"command": f"echo {turn}b | tee -a log"}),
-            f"Answer {turn}.",
+            f"Answer-{turn} comes a word at a time, and slowly.",
         )
+        model.pace = 0.01
+        return model
 
     def run(turn):
         return start(world, script(turn), "--memory", "off", *ASK, f"Request {turn}.")
@@ -126,6 +136,24 @@ def test_a_killed_session_resumes_with_all_that_was_shown(world, chat_model, ses
     assert len(commands) == len(set(commands)), "a command ran twice"
     rewound = world.strands("rewind", "1", "--force", *SESSION)
     assert (kept.read_text(), log.exists()) == ("original\n", False), rewound
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [("Answer " + "and more " * 500, "textDelta"), (("shell", {"command": "seq 9000 9003; sleep 60"}), "toolOutput")],
+    ids=["reply", "command"],
+)
+def test_what_was_streaming_is_kept(world, chat_model, reply, kind):
+    model = chat_model(reply)
+    model.pace = 0.05
+    process, output = start(world, model, "--memory", "off", *ASK, "Go."), ""
+    for line in process.stdout:
+        output += line
+        if json.loads(line)["type"] == kind:
+            process.kill()
+    process.communicate()
+    assert process.returncode == -9
+    check_resumes_with(world, chat_model, shown_in(output))
 
 
 @pytest.fixture

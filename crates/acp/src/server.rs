@@ -207,8 +207,7 @@ impl Server {
             return Err(invalid("is already open"));
         }
         let mut setup = self.setup_for(request)?;
-        let is_saved = |root: PathBuf| saved::Session::exists(&root, &session_id);
-        if opening != Opening::New && !setup.session_dir().is_some_and(is_saved) {
+        if opening != Opening::New && !saved::Session::exists(&setup, &session_id)? {
             let place = setup.host.workspace.display();
             return Err(Fault::new(
                 rpc::NOT_FOUND,
@@ -254,7 +253,10 @@ impl Server {
             setup.host.workspace = directory(cwd)?;
         }
         self.tasks.spawn_blocking(move || {
-            let mut entries = saved::catalog(&setup);
+            let mut entries = match saved::catalog(&setup) {
+                Ok(entries) => entries,
+                Err(error) => return client.respond(&id, Err(error.into())),
+            };
             entries.retain(|entry| cwd.is_none() || entry.workspace == setup.host.workspace);
             let page: Vec<_> =
                 entries.iter().skip(start).take(PAGE).map(|entry| listed(entry, cwd.as_deref())).collect();

@@ -340,8 +340,7 @@ impl Session {
     }
 
     fn saved_title(&self) -> String {
-        let root = self.info.setup.session_dir();
-        root.and_then(|root| strands_harness::session::name_in(&root.join(&self.id))).unwrap_or_default()
+        strands_harness::session::name_of(&self.info.setup, &self.id).unwrap_or_default()
     }
 
     fn finish(&mut self, outcome: Result<Value, Fault>) {

@@ -5,7 +5,6 @@ use strands_core::Event;
 use strands_http::Client;
 use strands_models::ModelSettings;
 use strands_sandbox::Enforcement;
-use tokio::sync::mpsc;
 
 use crate::config::Config;
 use crate::link::Link;
@@ -143,8 +142,7 @@ async fn providers(setup: &Setup, model: Option<&str>) -> Vec<Check> {
 }
 
 async fn safety(setup: &Setup) -> Vec<Check> {
-    let (sender, mut updates) = mpsc::unbounded_channel();
-    let link = Link::new(sender, Secrets::new(setup));
+    let (link, mut updates) = Link::open(Secrets::new(setup));
     let sandbox = match Place::start(setup, None, &link, None, false).await {
         Ok(sandbox) => sandbox,
         Err(error) => return vec![Check::of("sandbox", Err(error))],

@@ -1,10 +1,13 @@
 //! The error that a person reads: one line that names the cause, and the way out.
 
 use std::fmt::Display;
+use std::io;
 use std::path::Path;
 
 use strands_core::text::error_chain;
 use strands_core::{AgentError, ModelError, ModelErrorKind};
+
+const CONFLICT: &str = "try again when that turn has ended, and the session will go on from there";
 
 /// A result whose error is ready to show.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,6 +37,21 @@ impl Error {
     pub fn hint(self, hint: impl Display) -> Self {
         Self { hint: Some(hint.to_string()), ..self }
     }
+
+    /// Whether the work was refused because another process is using the same session in a bucket.
+    pub fn is_conflict(&self) -> bool {
+        self.hint.as_deref() == Some(CONFLICT)
+    }
+
+    pub(crate) fn conflict(message: &str) -> Self {
+        Self::new(message).hint(CONFLICT)
+    }
+
+    /// Takes the way out from `cause`, if that holds one of these errors.
+    pub(crate) fn hinted_by(self, cause: &io::Error) -> Self {
+        let inner = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>());
+        Self { hint: inner.and_then(|inner| inner.hint.clone()).or(self.hint), ..self }
+    }
 }
 
 impl From<ModelError> for Error {
@@ -57,8 +75,9 @@ impl From<AgentError> for Error {
             AgentError::Hook(error) => {
                 error.downcast().map_or_else(|other| Self::new(error_chain(&*other)), |ours| *ours)
             }
-            AgentError::Record(_) => Self::new(error_chain(&error))
-                .hint("check that the disk has space and the session folder is still there, then resume with --continue"),
+            AgentError::Record(ref cause) => Self::new(error_chain(&error))
+                .hint("check that the disk has space and the session folder is still there, then resume with --continue")
+                .hinted_by(cause),
             AgentError::Change(_) | AgentError::Interrupt(_) | AgentError::Output { .. } => Self::new(error),
         }
     }

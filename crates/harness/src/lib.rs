@@ -9,6 +9,7 @@ pub mod agents;
 mod answer;
 mod assemble;
 pub mod background;
+mod bucket;
 pub mod checkpoints;
 pub mod commands;
 pub mod config;
@@ -38,11 +39,13 @@ pub mod trust;
 pub mod usage_ping;
 pub mod wizard;
 
+pub use bucket::{Buckets, bucket_url};
 pub use commands::Exporter;
 pub use controller::{
-    Backend, Command, Controller, Extraction, Fork, Relay, SessionInfo, TurnReport, Update, Updates,
+    Backend, Command, Controller, Extraction, Fork, Relay, SessionInfo, TurnReport, Update,
 };
 pub use error::{Error, Result};
+pub use link::Updates;
 pub use sandbox::{SandboxMode, SavedChanges};
 pub use services::{Connections, connect_model, list_models, model_in_force};
 pub use setup::{Host, ModelLayer, Options, Parts, Regather, SandboxLayer, Setup};

@@ -1,6 +1,7 @@
 //! The way from anything in a session to its front end, whether or not a turn is running.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -10,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::Update;
 use crate::permissions::Suggestions;
 use crate::secrets::Secrets;
+use crate::session::Shown;
 
 /// Sends updates, and holds the questions that wait for a person.
 pub(crate) struct Link {
@@ -17,11 +19,64 @@ pub(crate) struct Link {
     questions: Mutex<HashMap<u64, oneshot::Sender<Approval>>>,
     next_question: AtomicU64,
     secrets: Secrets,
+    shown: Current,
+}
+
+/// A session's updates, in order. The session never waits for its reader, so read them as they come.
+///
+/// A reply's text and a call's output are saved with the session by the time they are handed out.
+pub struct Updates {
+    receiver: mpsc::UnboundedReceiver<Update>,
+    shown: Current,
+}
+
+/// That of the session that is behind the link now.
+type Current = Arc<Mutex<Option<Arc<Shown>>>>;
+
+impl Updates {
+    /// The next update, or `None` once the session has gone. Nothing is lost if the future is dropped.
+    pub async fn recv(&mut self) -> Option<Update> {
+        self.receiver.recv().await.inspect(|_| self.save())
+    }
+
+    /// The next update, if there is one now.
+    pub fn try_recv(&mut self) -> Result<Update, mpsc::error::TryRecvError> {
+        self.receiver.try_recv().inspect(|_| self.save())
+    }
+
+    /// Whether none is waiting.
+    pub fn is_empty(&self) -> bool {
+        self.receiver.is_empty()
+    }
+
+    /// Takes no more. Those that are waiting can still be read.
+    pub fn close(&mut self) {
+        self.receiver.close();
+    }
+
+    fn save(&self) {
+        lock(&self.shown).iter().for_each(|shown| shown.flush());
+    }
+}
+
+impl fmt::Debug for Updates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Updates").finish_non_exhaustive()
+    }
 }
 
 impl Link {
-    pub(crate) fn new(updates: mpsc::UnboundedSender<Update>, secrets: Secrets) -> Arc<Self> {
-        Arc::new(Self { updates, questions: Mutex::default(), next_question: AtomicU64::new(1), secrets })
+    /// Also gives the front end's half.
+    pub(crate) fn open(secrets: Secrets) -> (Arc<Self>, Updates) {
+        let ((updates, receiver), shown) = (mpsc::unbounded_channel(), Current::default());
+        let (questions, next_question) = (Mutex::default(), AtomicU64::new(1));
+        let link = Self { updates, questions, next_question, secrets, shown: shown.clone() };
+        (Arc::new(link), Updates { receiver, shown })
+    }
+
+    /// Has `shown` written before each update is handed out.
+    pub(crate) fn save_through(&self, shown: Option<Arc<Shown>>) {
+        *lock(&self.shown) = shown;
     }
 
     /// Does nothing once the front end has gone.

@@ -103,8 +103,8 @@ impl Services {
 
         let (session, stash) = match same_session {
             Some(previous) => (previous.session.clone(), previous.stash.clone()),
-            None => match Session::open(&setup, secrets.clone())? {
-                Some(session) => (Some(session.clone()), Arc::new(Stash::new(session.stash()))),
+            None => match Session::open_in_task(&setup, secrets.clone()).await? {
+                Some(session) => (Some(session.clone()), Arc::new(session.stash()?)),
                 None => (None, Arc::new(Stash::temporary(setup.host.temp_dir.clone()))),
             },
         };
@@ -114,7 +114,7 @@ impl Services {
             None if setup.options.tenant => None,
             None => session.clone().map(|session| Tracker::new(session, link.clone())),
         };
-        let memory = Memory::start(&setup, &link, previous.and_then(|previous| previous.memory.as_ref()));
+        let memory = Memory::start(&setup, &link, previous.and_then(|previous| previous.memory.as_ref()))?;
 
         let sandbox = Place::start(&setup, session.as_ref(), &link, previous, same_session.is_some()).await?;
         if !setup.options.sandbox.is_on_host() {

@@ -7,6 +7,7 @@ use std::{env, fmt};
 
 use strands_core::trace::Tracer;
 use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, Sandbox, Tool};
+use strands_storage::S3Storage;
 
 use crate::config::{Config, Profile, ProfileSource};
 use crate::context::ContextOverrides;
@@ -41,6 +42,8 @@ pub struct Parts {
     pub model_layer: Option<ModelLayer>,
     /// Values to mask besides those in the environment. More can be added while the session runs.
     pub secrets: Secrets,
+    /// The connections to S3, which all that is made from this setup or its clones shares.
+    pub buckets: crate::Buckets,
     /// Stands between the tools and the sandbox, as an editor's buffers do. Only on the host.
     pub tool_sandbox: Option<SandboxLayer>,
     /// More tools for every agent. One with the name of a built-in tool replaces it.
@@ -160,13 +163,13 @@ impl Setup {
         self.options.project.as_ref().unwrap_or(&self.host.workspace)
     }
 
-    /// Where sessions are kept, unless they are off.
+    /// Where sessions are kept, unless they are off: a directory, or a [bucket's URL](crate::bucket_url).
     pub fn session_dir(&self) -> Option<PathBuf> {
         let session = self.profile.session.0.as_ref()?;
         Some(self.data_dir(session.dir.as_deref(), ".agent/sessions"))
     }
 
-    /// Where long-term memory is kept, unless it is off.
+    /// Where long-term memory is kept, unless it is off: a directory, or a [bucket's URL](crate::bucket_url).
     pub fn memory_dir(&self) -> Option<PathBuf> {
         let memory = self.profile.memory.0.as_ref()?;
         Some(self.data_dir(memory.dir.as_deref(), ".agent/memory"))
@@ -202,7 +205,11 @@ impl Setup {
     }
 
     fn data_dir(&self, configured: Option<&str>, default: &str) -> PathBuf {
-        configured.map_or_else(|| self.host.workspace.join(default), |dir| self.profile_path(dir))
+        match configured {
+            Some(url) if S3Storage::is_url(url) => url.trim().into(),
+            Some(dir) => self.profile_path(dir),
+            None => self.host.workspace.join(default),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The harness behind a server, with each session's history, memory and files out of the others' sight.
 //!
 //! All of that lives under `~/.strands/serve`, which the sandbox hides. A session's own directory shows through.
+//! History and memory can be in a bucket instead, which any number of servers share.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -15,12 +16,15 @@ use strands_core::{
     ToolContext, async_trait, is_yes, lock,
 };
 use strands_harness::{
-    Command, Connections, Controller, Error, SandboxMode, Setup, Update, Updates, model_in_force,
+    Command, Connections, Controller, Error, SandboxMode, Setup, Update, Updates, bucket_url, model_in_force,
 };
-use strands_storage::{LocalFileStorage, create_private_dir};
+use strands_storage::{LocalFileStorage, S3Storage, create_private_dir};
 
 use crate::session::check_answers;
 use crate::{Description, Ending, Fault, Options, Server, Session, Turn, new_id};
+
+/// Beside the sessions, none of whose ids holds a dot.
+const TASKS_IN_BUCKET: &str = ".a2a";
 
 /// Whether sessions see what the others write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,11 +76,17 @@ impl Server {
 
         // What was said in chats in the workspace is no client's business either.
         let chats = [".agent/sessions", ".agent/memory"].map(|name| setup.host.workspace.join(name));
-        let hidden: Vec<_> = chats.into_iter().chain(setup.session_dir()).chain(setup.memory_dir()).collect();
-        setup.options.hidden.extend(hidden);
+        let hidden = chats.into_iter().chain(setup.session_dir()).chain(setup.memory_dir());
+        setup.options.hidden.extend(hidden.filter(|place| bucket_url(place).is_none()));
         setup.options.tenant = true;
-        let chosen = setup.profile.memory.0.as_ref().and_then(|memory| memory.dir.as_ref());
-        let memory = chosen.map_or_else(|| root.join("memory"), |dir| setup.profile_path(dir));
+        let is_chosen = setup.profile.memory.0.iter().any(|memory| memory.dir.is_some());
+        let memory = setup.memory_dir().filter(|_| is_chosen).unwrap_or_else(|| root.join("memory"));
+        if let Some(place) = setup.session_dir().filter(|place| bucket_url(place).is_some()) {
+            // A bucket that cannot be used stops the server now, and not each client later.
+            strands_harness::session::Session::exists(&setup, "any")?;
+            let tasks = S3Storage::new(&text_of(&place.join(TASKS_IN_BUCKET)), setup.host.env.clone());
+            options.tasks.get_or_insert(Arc::new(tasks.map_err(|error| Error::file("use", &place, error))?));
+        }
         if let Some(session) = &mut setup.profile.session.0 {
             session.dir.get_or_insert_with(|| text_of(&root.join("sessions")));
             options.tasks.get_or_insert_with(|| Arc::new(LocalFileStorage::new(root.clone())));
@@ -235,7 +245,10 @@ impl Session for Running {
                 Some(Update::ApprovalWithdrawn { id }) => self.questions.retain(|(open, _)| *open != id),
                 Some(Update::TurnEnded(report)) => {
                     self.questions.clear();
-                    let outcome = report.outcome.map_err(|error| Fault::Failed(error.message))?;
+                    let outcome = report.outcome.map_err(|error| match error.is_conflict() {
+                        true => Fault::Conflict(error.message),
+                        false => Fault::Failed(error.message),
+                    })?;
                     let ending = Ending::silent(outcome.stop_reason);
                     return Ok(Ending { text: outcome.text, spend: report.spend, ..ending });
                 }

@@ -9,7 +9,7 @@ use crate::console;
 
 pub(super) fn run(setup: &Setup) -> Result<()> {
     let root = setup.session_dir().ok_or(Error::new("sessions are off").hint("add --session on"))?;
-    for session in catalog(setup).into_iter().filter(|session| session.directory == root) {
+    for session in catalog(setup)?.into_iter().filter(|session| session.directory == root) {
         let modified = ZonedDateTime::try_from(session.modified).map_err(Error::new)?;
         console::say(&format!(
             "{}  {}  {}",

@@ -39,7 +39,8 @@ enum Note {
 fn store(setup: &Setup) -> Result<Checkpoints, checkpoint::Error> {
     let state = setup.host.state_dir();
     let ours = [Some(state.clone()), setup.session_dir(), setup.memory_dir()];
-    let skip = ours.into_iter().flatten().chain(setup.options.output_files.iter().cloned()).collect();
+    let ours = ours.into_iter().flatten().filter(|place| crate::bucket_url(place).is_none());
+    let skip = ours.chain(setup.options.output_files.iter().cloned()).collect();
     let options = checkpoint::Options { skip, ..Default::default() };
     Checkpoints::new(&state.join("checkpoints"), &setup.host.workspace, options)
 }

@@ -99,7 +99,7 @@ pub struct SessionConfig {
     /// The session to resume or create. `None` starts a new one, unless the latest is continued.
     #[serde(deserialize_with = "not_blank")]
     pub id: Option<String>,
-    /// Where sessions are saved, if not in the default directory.
+    /// Where sessions are saved, if not in the default directory: another, or `s3://bucket/prefix`.
     #[serde(deserialize_with = "not_blank")]
     pub dir: Option<String>,
 }
@@ -108,7 +108,7 @@ pub struct SessionConfig {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MemoryConfig {
-    /// Where memories are kept, if not in the workspace's default directory.
+    /// Where memories are kept, if not in the workspace's default directory: another, or `s3://bucket/prefix`.
     #[serde(deserialize_with = "not_blank")]
     pub dir: Option<String>,
 }

@@ -35,7 +35,7 @@ use crate::assemble::{Role, assemble};
 use crate::background::Tasks;
 use crate::checkpoints::Timeline;
 use crate::commands::{self, View};
-use crate::link::Link;
+use crate::link::{Link, Updates};
 use crate::plugins::todos::{self, Todo};
 use crate::services::{Origin, Services};
 use crate::{Error, Result, Setup, context, session};
@@ -43,9 +43,6 @@ use crate::{Error, Result, Setup, context, session};
 /// A handle on a running session. Dropping the last clone closes the session.
 #[derive(Debug, Clone)]
 pub struct Controller(mpsc::UnboundedSender<Command>);
-
-/// A session's updates, in order. The session never waits for its reader, so read them as they come.
-pub type Updates = mpsc::UnboundedReceiver<Update>;
 
 impl Controller {
     /// Opens or resumes a session, and runs it on the current Tokio runtime.
@@ -59,9 +56,8 @@ impl Controller {
     /// Also gives the agent's id. It is boxed because a session can launch another.
     fn launch(setup: Setup, seed: Option<Seed>) -> BoxFuture<'static, Result<(String, Self, Updates)>> {
         Box::pin(async move {
-            let (updates_sender, updates) = mpsc::unbounded_channel();
             let (sender, commands) = mpsc::unbounded_channel();
-            let link = Link::new(updates_sender, setup.parts.secrets.clone());
+            let (link, updates) = Link::open(setup.parts.secrets.clone());
             let watcher = if setup.options.live_forks { Arc::downgrade(&link) } else { Weak::new() };
             let address = Address::Conversation { commands: sender.downgrade(), watcher };
             let roster = seed.as_ref().map(|seed| seed.roster.clone()).unwrap_or_default();
@@ -103,6 +99,8 @@ struct Live {
     has_begun: bool,
     /// As the journal had them when it was last read.
     interruptions: Vec<usize>,
+    /// Whether the journal has records, from another process, that the conversation lacks.
+    is_behind: bool,
 }
 
 impl Live {
@@ -121,6 +119,7 @@ impl Live {
             catalogued: false,
             has_begun: false,
             interruptions: Vec::new(),
+            is_behind: false,
         };
         let warnings = session.read_journal().await?;
         if let Some(seed) = seed {
@@ -204,8 +203,12 @@ impl Live {
     ) -> TurnReport {
         let run = self.new_run();
         self.services.member.set_status(AgentStatus::Working);
+        let caught_up = self.catch_up().await;
         self.services.link.send(Update::TurnStarted { input: input.clone() });
-        let mut outcome = inbox.attend(&run, self.invoke(input, typed, wanted, &run)).await;
+        let mut outcome = match caught_up {
+            Ok(()) => inbox.attend(&run, self.invoke(input, typed, wanted, &run)).await,
+            Err(error) => Err(error),
+        };
         let stop_reason = outcome.as_ref().ok().map(|outcome| outcome.stop_reason);
         if !self.services.setup.detaches_tasks() {
             self.tasks.cancel_all().await;
@@ -292,6 +295,7 @@ impl Live {
     }
 
     async fn compact(&mut self, inbox: &mut Inbox) -> Result<context::Compaction> {
+        self.catch_up().await?;
         let run = self.new_run();
         let compaction = inbox.attend(&run, context::compact(&mut self.agent, &self.services, &run)).await;
         let spend = self.meter.take_spend();
@@ -309,8 +313,11 @@ impl Live {
     fn new_run(&self) -> Run {
         let (setup, link) = (&self.services.setup, self.services.link.clone());
         let meter = self.meter.clone();
+        let shown = self.services.session.as_ref().map(|session| session.shown());
+        link.save_through(shown.clone());
         let watch = move |event| {
             meter.observe(&event);
+            shown.iter().for_each(|shown| shown.observe(&event));
             link.send(Update::Event(event));
         };
         let mut run = Run::new(watch).with_limits(setup.options.limits);
@@ -356,6 +363,19 @@ impl Live {
         self.agent.replace_conversation(history.conversation);
         (self.spend, self.interruptions) = (history.spend, history.interruptions);
         Ok(history.warnings)
+    }
+
+    /// Takes in the turns that other processes have added to a session in a bucket.
+    async fn catch_up(&mut self) -> Result<()> {
+        let Some(session) = &self.services.session else { return Ok(()) };
+        self.is_behind |= session.catch_up().await?;
+        if self.is_behind {
+            self.tasks.cancel_all().await;
+            let warnings = self.read_journal().await?;
+            self.is_behind = false;
+            self.show_transcript(warnings);
+        }
+        Ok(())
     }
 
     fn show_transcript(&self, warnings: Vec<String>) {

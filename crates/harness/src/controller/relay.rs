@@ -28,10 +28,9 @@ impl Relay {
 
     /// Also gives the front end's half.
     pub fn open(setup: &Setup) -> (Self, (Controller, Updates)) {
-        let (updates_sender, updates) = mpsc::unbounded_channel();
         let (sender, commands) = mpsc::unbounded_channel();
         let secrets = Secrets::new(setup);
-        let link = Link::new(updates_sender, secrets.clone());
+        let (link, updates) = Link::open(secrets.clone());
         (Self { commands, link, secrets }, (Controller(sender), updates))
     }
 

@@ -7,6 +7,7 @@ use crate::{Error, Result};
 impl Live {
     pub(super) async fn rewind(&mut self, target: Target, force: bool) -> Result<Rewound> {
         self.may_continue = false;
+        self.catch_up().await?;
         self.tasks.cancel_all().await;
         let buffers = Buffers::of(&self.services);
         if let Some(buffers) = &buffers {

@@ -55,7 +55,7 @@ impl Live {
     pub(super) async fn find_session(&self, wanted: &str) -> Result<CatalogEntry> {
         let setup = self.services.setup.clone();
         let mut found =
-            tokio::task::spawn_blocking(move || session::catalog(&setup)).await.map_err(Error::new)?;
+            tokio::task::spawn_blocking(move || session::catalog(&setup)).await.map_err(Error::new)??;
         found.retain(|entry| entry.name.iter().chain([&entry.id]).any(|it| it.eq_ignore_ascii_case(wanted)));
         let workspace = &self.services.setup.host.workspace;
         let best = found.into_iter().min_by_key(|entry| (entry.workspace != *workspace, entry.id != wanted));

@@ -93,7 +93,7 @@ pub async fn probe(setup: &Setup) -> Result<Status> {
     plan.servers.values_mut().for_each(|planned| planned.required = false);
     let secrets = Arc::new(Secrets::new(setup).with(&plan.secrets));
     // The status holds every warning.
-    let link = Link::new(tokio::sync::mpsc::unbounded_channel().0, Secrets::clone(&secrets));
+    let (link, _) = Link::open(Secrets::clone(&secrets));
     let servers =
         Servers::start(plan, setup, (&Client::new(setup.host.env.clone()), &link, &secrets), None).await?;
     let status = servers.status();

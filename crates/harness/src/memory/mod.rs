@@ -5,6 +5,7 @@
 
 mod extract;
 mod index;
+mod mirror;
 mod queue;
 mod store;
 
@@ -25,7 +26,7 @@ use crate::assemble::Role;
 use crate::link::Link;
 use crate::secrets::Secrets;
 use crate::services::Services;
-use crate::{Setup, Update};
+use crate::{Result, Setup, Update};
 
 /// The memory of one session, which its agents share.
 pub(crate) struct Memory {
@@ -43,10 +44,14 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// `None` if memory is off. `previous` is carried over if it is the same directory.
-    pub(crate) fn start(setup: &Setup, link: &Arc<Link>, previous: Option<&Arc<Self>>) -> Option<Arc<Self>> {
-        let store = Store::new(setup)?;
+    pub(crate) fn start(
+        setup: &Setup,
+        link: &Arc<Link>,
+        previous: Option<&Arc<Self>>,
+    ) -> Result<Option<Arc<Self>>> {
+        let Some(store) = Store::new(setup)? else { return Ok(None) };
         let same = previous.filter(|previous| previous.store.directory() == store.directory());
-        Some(same.cloned().unwrap_or_else(|| {
+        Ok(Some(same.cloned().unwrap_or_else(|| {
             Arc::new(Self {
                 store: Arc::new(store),
                 secrets: Secrets::new(setup),
@@ -57,7 +62,7 @@ impl Memory {
                 spend: Arc::default(),
                 closing: CancellationToken::new(),
             })
-        }))
+        })))
     }
 
     /// What extraction has consumed since this was last asked.

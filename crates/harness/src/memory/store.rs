@@ -15,7 +15,9 @@ use strands_core::text::{clip, decode_lossy};
 use strands_storage::{create_private_dir, write_private};
 
 use super::index::Index;
+use super::mirror;
 use super::queue::Queue;
+use crate::bucket::Bucket;
 use crate::{Error, Result, Setup};
 
 const EXTENSION: &str = ".md";
@@ -25,9 +27,11 @@ const MAX_QUERY_CHARS: usize = 8_000;
 /// How many of the most similar entries a new fact is compared with.
 const NEIGHBOURS: usize = 20;
 
-/// One memory directory. Every method blocks.
+/// One memory directory, or one place in a bucket. Every method blocks.
 pub struct Store {
     directory: PathBuf,
+    /// With one, the directory is only a copy of it.
+    bucket: Option<Bucket>,
     /// The workspace, if the directory is its default one and so must not lead out of it.
     boundary: Option<PathBuf>,
     /// Holds what is ours alone: the index cache and the queue.
@@ -46,16 +50,18 @@ pub struct Entry {
 
 impl Store {
     /// The store that `setup` names, or `None` if memory is off. Nothing is read yet.
-    pub fn new(setup: &Setup) -> Option<Self> {
-        let directory = setup.memory_dir()?;
-        let chosen = setup.profile.memory.0.as_ref()?.dir.is_some();
-        let name = strands_http::sha256_hex(directory.as_os_str().as_bytes())[..24].to_owned();
-        Some(Self {
-            directory,
+    pub fn new(setup: &Setup) -> Result<Option<Self>> {
+        let Some(place) = setup.memory_dir() else { return Ok(None) };
+        let chosen = setup.profile.memory.0.iter().any(|memory| memory.dir.is_some());
+        let name = &strands_http::sha256_hex(place.as_os_str().as_bytes())[..24];
+        let (bucket, state) = (Bucket::at(setup, &place)?, setup.host.state_dir().join("memory").join(name));
+        Ok(Some(Self {
+            directory: if bucket.is_some() { state.join("copy") } else { place },
+            bucket,
             boundary: (!chosen).then(|| setup.host.workspace.clone()),
-            state: setup.host.state_dir().join("memory").join(name),
+            state,
             index: Mutex::default(),
-        })
+        }))
     }
 
     /// Every entry, by name.
@@ -102,6 +108,9 @@ impl Store {
         if neighbours.iter().any(|(entry, _)| wanted.is_subset(&lines(&entry.content))) {
             return Ok(());
         }
+        if let Some(bucket) = &self.bucket {
+            return add_to_bucket(bucket, fact).map_err(|error| bucket.error("save a memory in", error));
+        }
         let path = self.directory.join(file_stem(fact) + EXTENSION);
         let append = || {
             if !self.directory.exists() {
@@ -147,6 +156,9 @@ impl Store {
                 .hint("to keep memories elsewhere, name the place with --set memory.dir=DIR"));
         }
         let mut index = lock(&self.index);
+        if let Some(bucket) = &self.bucket {
+            mirror::refresh(bucket, &self.directory).map_err(|error| bucket.error("read", error))?;
+        }
         index.refresh(&self.directory, &self.state).map_err(|error| {
             Error::file("read", &self.directory, error).hint("choose another place with --set memory.dir=DIR")
         })?;
@@ -158,6 +170,10 @@ impl Store {
     }
 
     fn delete(&self, entries: Vec<Entry>) -> Result<Vec<Entry>> {
+        if let Some(bucket) = &self.bucket {
+            let files = entries.iter().map(|entry| entry.file.clone()).collect();
+            bucket.remove(files).wait().map_err(|error| bucket.error("delete from", error))?;
+        }
         for path in entries.iter().map(|entry| self.directory.join(&entry.file)) {
             match fs::remove_file(&path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -192,6 +208,17 @@ pub(super) fn read_entry(path: &Path) -> io::Result<String> {
 /// Links are not followed: one could lead to any of the user's files.
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     options.mode(0o600).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed()).open(path)
+}
+
+/// No entry is rewritten, since another machine could be adding to the same one.
+fn add_to_bucket(bucket: &Bucket, fact: &str) -> io::Result<()> {
+    let stem = file_stem(fact);
+    let create =
+        |stem: &str| bucket.put_new(&format!("{stem}{EXTENSION}"), format!("{fact}\n").into()).wait();
+    if !create(&stem)? {
+        create(&format!("{stem}-{}", &strands_http::sha256_hex(fact)[..8]))?;
+    }
+    Ok(())
 }
 
 fn file_stem(fact: &str) -> String {

@@ -200,6 +200,7 @@ fn policy(setup: &Setup) -> Policy {
         .session_dir()
         .into_iter()
         .chain(setup.memory_dir().filter(|dir| memory::is_private(dir)))
+        .filter(|place| crate::bucket_url(place).is_none())
         .collect();
     policy.protected.extend(setup.mcp_files());
     policy.protected.extend(permissions::policy_file(setup));

@@ -7,7 +7,6 @@ use strands_core::text::{error_chain, spelled_out};
 use strands_core::{Block, Event, lock};
 use strands_sandbox::{ApplyError, Changes, Difference, Entry, ShellSandbox};
 use strands_storage::checkpoint::{Comparison, Version};
-use tokio::sync::mpsc;
 
 use super::store::{Store, saved_head};
 use super::{cannot_set_up, policy};
@@ -177,8 +176,8 @@ impl SavedChanges {
     /// Writes the changes at and below `only`, or all, and says what it did. Warnings go to `warn`.
     pub async fn apply(&self, only: Vec<PathBuf>, force: bool, warn: impl Fn(&str)) -> Result<String> {
         self.load().await?;
-        let (sender, mut updates) = mpsc::unbounded_channel();
-        let checkpoints = Tracker::new(self.session.clone(), Link::new(sender, Secrets::new(&self.setup)));
+        let (link, mut updates) = Link::open(Secrets::new(&self.setup));
+        let checkpoints = Tracker::new(self.session.clone(), link);
         let applied = self.staging.apply(only, force, &self.setup, Some(&checkpoints)).await;
         while let Ok(update) = updates.try_recv() {
             if let Update::Event(Event::Warning { text } | Event::Notice { text }) = update {

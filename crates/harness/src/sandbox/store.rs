@@ -14,13 +14,11 @@ use std::sync::{Arc, Weak};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use strands_sandbox::{Changes, Update};
-use strands_storage::write_private;
 
-use crate::session::{History, Session, Turn};
+use crate::session::{History, STAGED, Session, Turn};
 
 /// How the keys of our notes in the journal start.
 pub(crate) const NOTE_PREFIX: &str = "staged.";
-const FOLDER: &str = "staged";
 const VERSION: u32 = 1;
 const MAX_HEADER_BYTES: u64 = 1024;
 /// How many of a step's paths its note lists.
@@ -76,7 +74,7 @@ impl Store {
                 };
                 let body = body.map_err(io::Error::other)?;
                 let header = json!(Header { version: VERSION, parent, crc32: crc32fast::hash(&body) });
-                write_private(&file_of(&session, id), &[format!("{header}\n").into_bytes(), body].concat())?;
+                session.keep(&name_of(id), &[format!("{header}\n").into_bytes(), body].concat())?;
             }
             let paths = step.into_iter().flat_map(Update::paths).take(MAX_NOTED);
             let paths = paths.map(|path| path.to_string_lossy().into()).collect();
@@ -124,7 +122,11 @@ pub(crate) fn paths_staged_in(turn: &Turn) -> impl Iterator<Item = PathBuf> {
 }
 
 fn file_of(session: &Session, id: u32) -> PathBuf {
-    session.folder().join(FOLDER).join(format!("{id:08x}"))
+    session.folder().join(name_of(id))
+}
+
+fn name_of(id: u32) -> String {
+    format!("{STAGED}/{id:08x}")
 }
 
 fn open(path: &Path) -> io::Result<(Header, BufReader<File>)> {

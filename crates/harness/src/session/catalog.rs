@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use strands_storage::write_private;
 
 use super::journal::{self, Record};
+use super::remote::{self, Wanted};
 use super::{JOURNAL, NAME, STASH, Session};
+use crate::bucket::{Bucket, bucket_url};
 use crate::config::{SessionConfig, Switch, lock_directory};
 use crate::{Error, Result, Setup};
 
@@ -35,7 +37,7 @@ pub struct CatalogEntry {
     pub modified: SystemTime,
     /// The workspace that it opens in.
     pub workspace: PathBuf,
-    /// Holds the session's folder.
+    /// Holds the session's folder. It may be an `s3://` URL.
     pub directory: PathBuf,
 }
 
@@ -55,12 +57,17 @@ struct Root {
 }
 
 /// The sessions of this workspace and of every other that has been chatted in, newest first. It blocks.
-pub fn catalog(setup: &Setup) -> Vec<CatalogEntry> {
+pub fn catalog(setup: &Setup) -> Result<Vec<CatalogEntry>> {
     let own = setup.session_dir().map(|directory| (directory, setup.host.workspace.clone()));
     let others = read(&setup.host.state_dir().join(CATALOG)).roots.into_iter();
     let roots = own.into_iter().chain(others.map(|root| (root.directory, root.workspace)));
     let (mut entries, mut seen) = (Vec::new(), HashSet::new());
     for (directory, workspace) in roots.filter(|root| root.1.is_dir() && seen.insert(root.0.clone())) {
+        if let Some(bucket) = Bucket::at(setup, &directory)? {
+            let found = remote::list(&bucket, Wanted::All, &workspace);
+            entries.extend(found.map_err(|error| bucket.error("list the sessions in", error))?);
+            continue;
+        }
         entries.extend(Session::list(&directory).into_iter().map(|saved| {
             let folder = directory.join(&saved.id);
             CatalogEntry {
@@ -74,12 +81,15 @@ pub fn catalog(setup: &Setup) -> Vec<CatalogEntry> {
         }));
     }
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.modified));
-    entries
+    Ok(entries)
 }
 
-/// Adds the place where `setup` keeps its sessions to the catalog.
+/// Adds the place where `setup` keeps its sessions to the catalog, unless it is a bucket, which other workspaces
+/// may have no access to.
 pub(crate) fn remember(setup: &Setup) -> Result<()> {
-    let Some(directory) = setup.session_dir() else { return Ok(()) };
+    let Some(directory) = setup.session_dir().filter(|place| bucket_url(place).is_none()) else {
+        return Ok(());
+    };
     let path = setup.host.state_dir().join(CATALOG);
     let save = || {
         let _lock = lock_directory(&path)?;
@@ -125,13 +135,18 @@ impl Session {
 
     /// Saves a name.
     pub fn rename(&self, name: &str) -> Result<()> {
-        let path = self.folder.join(NAME);
         let content = format!("{:#}\n", json!({"version": VERSION, "name": name}));
-        write_private(&path, content.as_bytes()).map_err(|error| Error::file("save", &path, error))
+        self.keep(NAME, content.as_bytes()).map_err(|error| match self.bucket() {
+            Some(bucket) => bucket.error("name the session", error),
+            None => Error::file("save", &self.folder.join(NAME), error),
+        })
     }
 
     /// Deletes the journal and the stash. The rest goes when the session is dropped.
     pub(crate) fn delete(&self) -> Result<()> {
+        if let Some(remote) = &self.journal.remote {
+            return remote.delete().map_err(|error| remote.own.error("delete", error));
+        }
         let outcomes =
             [fs::remove_file(self.folder.join(JOURNAL)), fs::remove_dir_all(self.folder.join(STASH))];
         let mut errors = outcomes.into_iter().filter_map(Result::err);
@@ -142,13 +157,27 @@ impl Session {
     }
 }
 
-/// The name of the session in `folder`.
-pub fn name_in(folder: &Path) -> Option<String> {
-    let saved: Value = serde_json::from_reader(head(&folder.join(NAME))?).ok()?;
+/// The name of the session `id`, if it has one that can be read. It blocks.
+pub fn name_of(setup: &Setup, id: &str) -> Option<String> {
+    let folder = setup.session_dir()?.join(id);
+    match Bucket::at(setup, &folder).ok()? {
+        Some(bucket) => parse_name(&bucket.get(vec![NAME.into()]).wait().ok()?.pop()??),
+        None => name_in(&folder),
+    }
+}
+
+fn name_in(folder: &Path) -> Option<String> {
+    let mut json = Vec::new();
+    head(&folder.join(NAME))?.read_to_end(&mut json).ok()?;
+    parse_name(&json)
+}
+
+pub(super) fn parse_name(json: &[u8]) -> Option<String> {
+    let saved: Value = serde_json::from_slice(json).ok()?;
     saved["name"].as_str().filter(|name| !name.trim().is_empty()).map(String::from)
 }
 
-fn first_prompt(folder: &Path) -> Option<String> {
+pub(super) fn first_prompt(folder: &Path) -> Option<String> {
     head(&folder.join(JOURNAL))?.lines().map_while(Result::ok).find_map(|line| {
         match serde_json::from_str::<Record>(&line) {
             Ok(Record::TurnStarted { prompt, .. }) => Some(prompt),

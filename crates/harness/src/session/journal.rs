@@ -65,11 +65,13 @@ pub(super) struct Journal {
     path: PathBuf,
     file: Option<File>,
     len: u64,
+    /// How many lines it has, once it has been read.
+    pub(super) records: usize,
 }
 
 impl Journal {
     pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, file: None, len: 0 }
+        Self { path, file: None, len: 0, records: 0 }
     }
 
     /// Appends one record whole, or not at all.
@@ -85,6 +87,7 @@ impl Journal {
         let line = encode([record], self.len == 0, secrets)?;
         // On a full disk, half a line would swallow the next record too.
         file.write_all(line.as_bytes()).inspect_err(|_| drop(file.set_len(self.len)))?;
+        self.records += 1 + usize::from(self.len == 0);
         self.len += line.len() as u64;
         Ok(())
     }
@@ -96,7 +99,7 @@ impl Journal {
 
     /// Reads every record, and cuts off a half-written last line so that the next record starts clean.
     pub(super) fn read(&mut self) -> io::Result<Contents> {
-        self.file = None;
+        (self.file, self.records) = (None, 0);
         let file = match open(&self.path, OpenOptions::new().read(true).append(true)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Contents::default()),
             other => other?,
@@ -124,8 +127,17 @@ impl Journal {
                 file.set_len(len - contents.torn_bytes)?;
             }
         }
+        self.records = contents.records.len();
         Ok(contents)
     }
+}
+
+/// Whether the last turn that `lines` begin or end is still open. `None` if they do neither.
+pub(super) fn leaves_turn_open(lines: &[u8]) -> Option<bool> {
+    const MARKS: [(&str, bool); 3] =
+        [(r#"{"turnStarted":"#, true), (r#"{"turnEnded":"#, false), (r#"{"rewind":"#, false)];
+    let mark = |line: &[u8]| MARKS.into_iter().find(|(start, _)| line.starts_with(start.as_bytes()));
+    lines.rsplit(|&byte| byte == b'\n').find_map(mark).map(|(_, is_open)| is_open)
 }
 
 /// The lines for `records`, with known secrets masked. With `first`, they start a file.

@@ -1,8 +1,12 @@
 //! Saved sessions: one folder each, holding a journal, a lock and the stash of offloaded content.
+//!
+//! The same can be kept in a bucket. Every method that reads or writes then waits for it.
 
 mod catalog;
 mod history;
 mod journal;
+mod remote;
+mod shown;
 mod upstream;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
@@ -12,14 +16,19 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 pub(crate) use catalog::remember;
-pub use catalog::{CatalogEntry, catalog, name_in};
+pub use catalog::{CatalogEntry, catalog, name_of};
 pub use history::{History, Point, Rewind, Turn};
 use journal::{Journal, Record};
+use remote::{Remote, Wanted};
 use serde_json::Value;
+pub(crate) use shown::Shown;
 use strands_core::text::clip;
-use strands_core::{Change, Recorder, Spend, StopReason, async_trait, lock};
+use strands_core::{AgentError, Change, Recorder, Spend, StopReason, Storage, async_trait, lock};
 use strands_storage::{LocalFileStorage, create_private_dir, write_private};
+use tokio::task::spawn_blocking;
 
+use crate::bucket::{Bucket, bucket_url};
+use crate::context::Stash;
 use crate::secrets::Secrets;
 use crate::{Error, Result, Setup};
 
@@ -27,18 +36,28 @@ const JOURNAL: &str = "journal.jsonl";
 const LOCK: &str = "lock";
 const IGNORE: &str = ".gitignore";
 const NAME: &str = "cli-session.json";
+const SHOWN: &str = "shown.jsonl";
+pub(crate) const STAGED: &str = "staged";
 const STASH: &str = "stash";
 const MAX_ID_LEN: usize = 200;
 /// How much of its prompt a turn's record keeps.
 pub const PROMPT_PREVIEW_CHARS: usize = 200;
 
-/// An open session. No other process can open it until this is dropped.
+/// An open session. No other process can open one in a directory until this is dropped. One in a bucket can be
+/// open in many, which take turns.
 pub struct Session {
     id: String,
     folder: PathBuf,
-    journal: Mutex<Journal>,
-    secrets: Arc<Secrets>,
+    journal: Arc<Writer>,
     claim: File,
+}
+
+/// The way of a record into the journal, which a thread can hold without keeping the session open.
+struct Writer {
+    file: Mutex<Journal>,
+    remote: Option<Remote>,
+    shown: Arc<Shown>,
+    secrets: Arc<Secrets>,
 }
 
 /// A session that can be resumed.
@@ -63,22 +82,45 @@ impl Session {
                 false => Ok(None),
             };
         };
-        let id = match setup.profile.session.0.as_ref().and_then(|session| session.id.as_deref()) {
-            _ if setup.options.continue_latest => latest(&root)?,
-            Some(id) => normalize_id(id)?,
-            None => new_id(&root),
+        let bucket = Bucket::at(setup, &root)?;
+        let id = match (setup.profile.session.0.as_ref().and_then(|session| session.id.as_deref()), &bucket) {
+            _ if setup.options.continue_latest => latest(&root, bucket.as_ref())?,
+            (Some(id), _) => normalize_id(id)?,
+            // Long enough to be new without asking.
+            (None, Some(_)) => format!("{:016x}", fastrand::u64(..)),
+            (None, None) => new_id(&root),
         };
-        let folder = root.join(&id);
-        let claim = claim(&folder).map_err(|error| match error {
-            TryLockError::WouldBlock => Error::new(format!("session `{id}` is in use by another process"))
-                .hint("wait for that process to end, or choose another --session-id"),
-            TryLockError::Error(error) => Error::file("create the session folder", &folder, error)
-                .hint("choose another place with --set session.dir=DIR, or save nothing with --session off"),
-        })?;
-        let journal = Mutex::new(Journal::new(folder.join(JOURNAL)));
-        let session = Self { id, folder, journal, secrets, claim };
-        session.import(&root)?;
+        let (remote, folder, claim) = match bucket {
+            Some(bucket) => {
+                let (remote, folder, claim) = Remote::claim(bucket, &id, setup).map_err(|error| {
+                    Error::file("keep a copy of the session under", &setup.host.state_dir(), error)
+                        .hint("set HOME to a writable place")
+                })?;
+                (Some(remote), folder, claim)
+            }
+            None => (None, root.join(&id), claim_in_directory(&root, &id)?),
+        };
+        let (file, shown) = (
+            Mutex::new(Journal::new(folder.join(JOURNAL))),
+            Shown::new(folder.join(SHOWN), setup, secrets.clone()),
+        );
+        let session = Self { id, folder, journal: Arc::new(Writer { file, remote, shown, secrets }), claim };
+        match &session.journal.remote {
+            Some(remote) => remote
+                .download(&mut lock(&session.journal.file))
+                .map_err(|error| remote.own.error("open the session", error))?,
+            None => session.import(&root)?,
+        }
         Ok(Some(Arc::new(session)))
+    }
+
+    /// The same, without holding up other tasks while a bucket answers.
+    pub(crate) async fn open_in_task(setup: &Setup, secrets: Arc<Secrets>) -> Result<Option<Arc<Self>>> {
+        if setup.session_dir().as_deref().and_then(bucket_url).is_none() {
+            return Self::open(setup, secrets);
+        }
+        let setup = setup.clone();
+        spawn_blocking(move || Self::open(&setup, secrets)).await.map_err(Error::new)?
     }
 
     /// Opens the saved session that `setup` names, or else the latest one. `None` if sessions are off.
@@ -95,7 +137,7 @@ impl Session {
         }
     }
 
-    /// The sessions under `root`, ours and Strands', newest first.
+    /// The sessions in the directory `root`, ours and Strands', newest first.
     pub fn list(root: &Path) -> Vec<SavedSession> {
         let folders =
             [root.to_owned(), root.join("session")].into_iter().flat_map(fs::read_dir).flatten().flatten();
@@ -108,9 +150,13 @@ impl Session {
         sessions
     }
 
-    /// Whether a session with exactly this id is saved under `root`.
-    pub fn exists(root: &Path, id: &str) -> bool {
-        normalize_id(id).is_ok_and(|normal| normal == id) && saved_at(root, id).is_some()
+    /// Whether a session with exactly this id is saved where `setup` keeps them.
+    pub fn exists(setup: &Setup, id: &str) -> Result<bool> {
+        let Some(root) = setup.session_dir().filter(|_| is_id(id)) else { return Ok(false) };
+        match Bucket::at(setup, &root)? {
+            Some(bucket) => remote::exists(&bucket, id).map_err(|error| bucket.error("read", error)),
+            None => Ok(saved_at(&root, id).is_some()),
+        }
     }
 
     /// The id, which is also the folder's name.
@@ -123,29 +169,63 @@ impl Session {
     }
 
     /// Where offloaded content is kept.
-    pub fn stash(&self) -> LocalFileStorage {
-        LocalFileStorage::new(self.folder.join(STASH))
+    pub(crate) fn stash(&self) -> Result<Stash> {
+        Ok(match self.bucket() {
+            Some(bucket) => Stash::new(bucket.within(STASH).map_err(Error::new)?),
+            None => Stash::new(LocalFileStorage::new(self.folder.join(STASH))),
+        })
     }
 
     /// The session's folder, in which a team keeps its runs.
-    pub(crate) fn files(&self) -> LocalFileStorage {
-        LocalFileStorage::new(&self.folder)
+    pub(crate) fn files(&self) -> Box<dyn Storage> {
+        match self.bucket() {
+            Some(bucket) => Box::new(bucket.clone()),
+            None => Box::new(LocalFileStorage::new(&self.folder)),
+        }
+    }
+
+    /// Writes a file of the session's folder, whole and durably.
+    pub(crate) fn keep(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        self.bucket().iter().try_for_each(|bucket| bucket.put(name, content.to_vec()).wait())?;
+        write_private(&self.folder.join(name), content)
+    }
+
+    pub(crate) fn shown(&self) -> Arc<Shown> {
+        self.journal.shown.clone()
     }
 
     /// Reads the journal. Changes to the conversation that it returns are recorded here.
+    ///
+    /// What a process that died had shown and not recorded joins the journal first.
     pub fn load(self: &Arc<Self>) -> Result<History> {
-        let contents = lock(&self.journal).read().map_err(|error| {
+        let mut contents = lock(&self.journal.file).read().map_err(|error| {
             Error::file("read", &self.folder.join(JOURNAL), error).hint("choose another --session-id")
         })?;
+        for change in self.journal.shown.leftover(&contents.records) {
+            self.append(&Record::Change(&change)).map_err(AgentError::Record)?;
+            contents.records.push(Some(Record::Change(change)));
+        }
+        self.journal.shown.settle_leftover();
         let mut history = History::replay(contents);
         history.conversation.record_to(self.clone());
         Ok(history)
     }
 
+    /// Takes in what other processes have added in the bucket. If there is any, it gives `true`, and the session
+    /// must be loaded again before anything is recorded.
+    pub(crate) async fn catch_up(&self) -> Result<bool> {
+        let Some(bucket) = self.bucket() else { return Ok(false) };
+        let journal = self.journal.clone();
+        let fetch =
+            move || journal.remote.as_ref().map_or(Ok(false), |it| it.catch_up(&mut lock(&journal.file)));
+        let fetched = spawn_blocking(fetch).await.map_err(Error::new)?;
+        fetched.map_err(|error| bucket.error("go on with the session", error))
+    }
+
     /// Marks the start of a turn, which is where a rewind can return to.
     pub fn begin_turn(&self, prompt: &str) -> io::Result<()> {
         // Masked first, since a secret that is cut in two is no longer recognised.
-        let prompt = clip(&self.secrets.mask(prompt), PROMPT_PREVIEW_CHARS).into_owned();
+        let prompt = clip(&self.journal.secrets.mask(prompt), PROMPT_PREVIEW_CHARS).into_owned();
         self.append(&Record::TurnStarted { at: format!("{:.3}", jiff::Timestamp::now()), prompt })
     }
 
@@ -177,11 +257,18 @@ impl Session {
     }
 
     fn append(&self, record: &Record<&Change>) -> io::Result<()> {
-        lock(&self.journal).append(record, &self.secrets)
+        self.journal.append(record)
+    }
+
+    fn bucket(&self) -> Option<&Bucket> {
+        self.journal.remote.as_ref().map(|remote| &remote.own)
     }
 
     fn sync(&self) -> io::Result<()> {
-        let Some(file) = lock(&self.journal).handle() else { return Ok(()) };
+        if self.bucket().is_some() {
+            return Ok(());
+        }
+        let Some(file) = lock(&self.journal.file).handle() else { return Ok(()) };
         file?.sync_data()?;
         File::open(&self.folder)?.sync_all()
     }
@@ -196,7 +283,7 @@ impl Session {
             }
             let records: Vec<_> = saved.changes.into_iter().map(Record::Change).collect();
             // Last and atomic, so that an import that was interrupted starts again.
-            write_private(&path, journal::encode(&records, true, &self.secrets)?.as_bytes())
+            write_private(&path, journal::encode(&records, true, &self.journal.secrets)?.as_bytes())
         };
         copy().map_err(|error| {
             Error::file("import", &source.snapshot, error).hint("choose another --session-id")
@@ -204,17 +291,39 @@ impl Session {
     }
 }
 
+impl Writer {
+    fn append(&self, record: &Record<&Change>) -> io::Result<()> {
+        let mut file = lock(&self.file);
+        match (file.append(record, &self.secrets), &self.remote, record) {
+            // It goes to the bucket with the prompt, which follows at once.
+            (Ok(()), _, Record::TurnStarted { .. }) => {}
+            (appended, Some(remote), _) => remote.push(appended)?,
+            (appended, None, _) => appended?,
+        }
+        self.shown.follow(record, file.records);
+        Ok(())
+    }
+}
+
 #[async_trait]
 impl Recorder for Session {
     async fn record(&self, change: &Change) -> io::Result<()> {
-        self.append(&Record::Change(change))
+        if self.bucket().is_none() {
+            return self.append(&Record::Change(change));
+        }
+        let (journal, change) = (self.journal.clone(), change.clone());
+        spawn_blocking(move || journal.append(&Record::Change(&change))).await?
     }
 }
 
 impl Drop for Session {
-    /// A session in which nothing happened leaves nothing behind.
+    /// A session in which nothing happened leaves nothing behind, and nor does the copy of one in a bucket.
     fn drop(&mut self) {
-        if !self.folder.join(JOURNAL).exists()
+        if let Some(remote) = &self.journal.remote {
+            if !self.journal.shown.is_on_disk() {
+                remote.remove_copy();
+            }
+        } else if !self.folder.join(JOURNAL).exists()
             && fs::read_dir(&self.folder)
                 .is_ok_and(|files| files.flatten().filter(|file| file.file_name() != NAME).count() == 2)
         {
@@ -224,6 +333,16 @@ impl Drop for Session {
         // Closing is not enough while a child that is being started holds a copy of the descriptor.
         drop(self.claim.unlock());
     }
+}
+
+fn claim_in_directory(root: &Path, id: &str) -> Result<File> {
+    let folder = root.join(id);
+    claim(&folder).map_err(|error| match error {
+        TryLockError::WouldBlock => Error::new(format!("session `{id}` is in use by another process"))
+            .hint("wait for that process to end, or choose another --session-id"),
+        TryLockError::Error(error) => Error::file("create the session folder", &folder, error)
+            .hint("choose another place with --set session.dir=DIR, or save nothing with --session off"),
+    })
 }
 
 /// Makes the folder, hides it from git, and takes its lock.
@@ -242,11 +361,23 @@ fn claim(folder: &Path) -> Result<File, TryLockError> {
     Ok(lock)
 }
 
-fn latest(root: &Path) -> Result<String> {
-    Session::list(root).into_iter().next().map(|session| session.id).ok_or_else(|| {
+fn latest(root: &Path, bucket: Option<&Bucket>) -> Result<String> {
+    let id = match bucket {
+        Some(bucket) => {
+            let found = remote::list(bucket, Wanted::Latest, Path::new(""));
+            let found = found.map_err(|error| bucket.error("list the sessions in", error))?;
+            found.into_iter().max_by_key(|session| session.modified).map(|session| session.id)
+        }
+        None => Session::list(root).into_iter().next().map(|session| session.id),
+    };
+    id.ok_or_else(|| {
         Error::new(format!("there is no saved session in `{}`", root.display()))
             .hint("run a prompt here first")
     })
+}
+
+fn is_id(id: &str) -> bool {
+    normalize_id(id).is_ok_and(|normal| normal == id)
 }
 
 fn normalize_id(id: &str) -> Result<String> {

@@ -10,7 +10,6 @@ use file::Spec;
 pub use file::TeamFile;
 use strands_core::{AgentBuilder, BoxError, Storage, async_trait};
 use strands_multiagent::{AgentTool, Node, NodeCall, NodeContext, NodeOutcome, Team};
-use strands_storage::LocalFileStorage;
 
 use crate::assemble::{Role, prepare};
 use crate::background::Tasks;
@@ -84,7 +83,7 @@ impl Node for Member {
 }
 
 /// Storage for JSON, in which no secret is written.
-pub(crate) struct MaskedStorage(pub(crate) LocalFileStorage, pub(crate) Arc<Secrets>);
+pub(crate) struct MaskedStorage(pub(crate) Box<dyn Storage>, pub(crate) Arc<Secrets>);
 
 impl MaskedStorage {
     fn masked(&self, value: &[u8]) -> Vec<u8> {

@@ -1,10 +1,12 @@
 //! Drives sessions through the controller, with a scripted model in the same process.
 
 mod background;
+mod bucket;
 mod commands;
 mod compaction;
 mod config;
 mod controller;
+mod crash;
 mod grants;
 mod long_session;
 mod mcp;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
-use strands_harness::{Error, Result, Setup};
+use strands_harness::{Error, Result, Setup, bucket_url};
 
 use crate::project::python_in;
 use crate::{Project, Script, options};
@@ -67,6 +67,13 @@ impl Bridge {
 
     /// What the bridge expects under `_meta.strands` in `session/new`, and the keys that it cannot be given.
     pub fn definition(&self, with_config_tool: bool) -> Result<(Value, Vec<String>)> {
+        let place = |field: &str| bucket_url(self.config.get(field)?["dir"].as_str()?.as_ref());
+        if let Some(url) = place("session").or(place("memory")) {
+            return Err(Error::new(format!(
+                "an agent that runs its own code cannot keep its data in `{url}`"
+            ))
+            .hint("name a directory, or give the agent a storage in its code"));
+        }
         let (literal, left_out) = options::from_profile(&self.config, self.script);
         let mut names = options::loaded_options(&self.config, self.script);
         names.extend(literal.keys().cloned());

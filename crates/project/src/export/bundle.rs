@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use strands_harness::config::Profile;
-use strands_harness::{Error, Result, Setup, model_in_force};
+use strands_harness::{Error, Result, Setup, bucket_url, model_in_force};
 
 use super::secrets;
 use crate::archive::Files;
@@ -85,7 +85,11 @@ impl Bundle {
             let Some(Value::Object(options)) = self.profile.get_mut(field) else { continue };
             options.shift_remove("id");
             let is_local = |dir: &Value| dir.as_str().is_some_and(|dir| dir.starts_with(['/', '~']));
-            if options.get("dir").is_some_and(is_local) || setup.config.profile_base_dir.is_some() {
+            let is_bucket =
+                options.get("dir").and_then(Value::as_str).and_then(|dir| bucket_url(dir.as_ref())).is_some();
+            if options.get("dir").is_some_and(is_local)
+                || setup.config.profile_base_dir.is_some() && !is_bucket
+            {
                 let note = |_| format!("It leaves out `{field}.dir`, which is a folder on this machine.");
                 self.notes.extend(options.shift_remove("dir").map(note));
             }
