@@ -75,6 +75,10 @@ impl Node for AgentBuilder {
         }
         Ok(outcome)
     }
+
+    fn as_agent(&self) -> Option<&AgentBuilder> {
+        Some(self)
+    }
 }
 
 #[derive(Default)]

@@ -28,6 +28,8 @@
 
 mod agent;
 mod as_tool;
+#[cfg(feature = "declaration")]
+mod declaration;
 mod error;
 mod graph;
 mod hook;
@@ -41,6 +43,8 @@ mod team;
 mod workflow;
 
 pub use as_tool::AgentTool;
+#[cfg(feature = "declaration")]
+pub use declaration::{Declaration, DeclarationError};
 pub use error::{BuildError, TeamError, TeamStop};
 pub use graph::{Graph, Join};
 pub use hook::NodeHook;

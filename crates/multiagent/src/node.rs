@@ -8,12 +8,12 @@ use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use strands_core::text::error_chain;
-use strands_core::{Block, BoxError, Interrupt, Message, Run, StopReason, async_trait};
+use strands_core::{AgentBuilder, Block, BoxError, Interrupt, Message, Run, StopReason, async_trait};
 
 use crate::Team;
 use crate::journal::Folder;
 
-/// A member of a team. An [`AgentBuilder`](strands_core::AgentBuilder) and a [`Team`] are nodes, and
+/// A member of a team. An [`AgentBuilder`] and a [`Team`] are nodes, and
 /// [`node_fn`] makes one of a function.
 ///
 /// A node keeps nothing between runs: what it wants to remember goes out in [`NodeOutcome::saved`] and comes
@@ -30,6 +30,11 @@ pub trait Node: Send + Sync {
 
     /// The team inside this node, if any, so that it can be drawn.
     fn as_team(&self) -> Option<&Team> {
+        None
+    }
+
+    /// The agent that this node is, if any, so that another engine can make its calls one by one.
+    fn as_agent(&self) -> Option<&AgentBuilder> {
         None
     }
 }
@@ -229,6 +234,10 @@ impl<N: Node + ?Sized> Node for Arc<N> {
 
     fn as_team(&self) -> Option<&Team> {
         (**self).as_team()
+    }
+
+    fn as_agent(&self) -> Option<&AgentBuilder> {
+        (**self).as_agent()
     }
 }
 

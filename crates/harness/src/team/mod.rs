@@ -6,10 +6,11 @@ mod file;
 use std::io;
 use std::sync::Arc;
 
-use file::Spec;
 pub use file::TeamFile;
 use strands_core::{AgentBuilder, BoxError, Storage, async_trait};
-use strands_multiagent::{AgentTool, Node, NodeCall, NodeContext, NodeOutcome, Team};
+use strands_multiagent::{
+    AgentTool, Declaration, DeclarationError, Node, NodeCall, NodeContext, NodeOutcome, Team,
+};
 
 use crate::assemble::{Role, prepare};
 use crate::background::Tasks;
@@ -23,7 +24,7 @@ pub(crate) fn build(file: &TeamFile, services: &Arc<Services>) -> Result<Team> {
     file.root.team(&|spec| member(spec, services)).map_err(|error| file::unusable(file.path(), error))
 }
 
-fn member(spec: &Spec, services: &Arc<Services>) -> Result<Arc<dyn Node>> {
+fn member(spec: &Declaration, services: &Arc<Services>) -> Result<Arc<dyn Node>, DeclarationError> {
     let role = Role {
         depth: 1,
         name: Some(spec.id.clone()).filter(|id| !id.is_empty()),
@@ -47,7 +48,10 @@ fn member(spec: &Spec, services: &Arc<Services>) -> Result<Arc<dyn Node>> {
     }
     for specialist in &spec.agents {
         if tools.contains(&specialist.id.as_str()) {
-            return Err(Error::new(format!("the agent `{}` has the name of a tool", specialist.id)));
+            return Err(DeclarationError::new(format!(
+                "the agent `{}` has the name of a tool",
+                specialist.id
+            )));
         }
         let node = specialist.node(&|spec| self::member(spec, services))?;
         let tool = AgentTool::new(&specialist.id, specialist.description.trim(), node).internal();
