@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use strands_core::{Agent, AgentBuilder, Tool};
-use strands_tools::{CodeOptions, SearchEngine};
+use strands_models::Effort;
+use strands_tools::{CodeOptions, MediaTags, SearchEngine};
 
 use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
@@ -16,7 +17,7 @@ use crate::checkpoints::Checkpointing;
 use crate::config::{SearchChoice, Switch};
 use crate::secrets::Masking;
 use crate::services::Services;
-use crate::{Error, Result, agents, context, lean, memory, plugins, prompt, script_hooks, subagent};
+use crate::{Error, Result, Setup, agents, context, lean, memory, plugins, prompt, script_hooks, subagent};
 
 /// How an agent differs from the main one, which has the default role.
 #[derive(Debug, Clone, Default)]
@@ -67,6 +68,7 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
     script_hooks::install(&mut agent, services, role);
 
     add_builtin_tools(&mut agent, services, model_name)?;
+    add_cosmos(&mut agent, services, role)?;
     if is_lean {
         lean::shorten_tools(&mut agent);
     }
@@ -96,6 +98,20 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
         tasks.install(&mut agent, &services.setup, role);
     }
     Ok(agent)
+}
+
+/// A Cosmos model is shown the files that a person tags. Any other gets tools to ask it, once it has a server.
+fn add_cosmos(agent: &mut AgentBuilder, services: &Services, role: &Role) -> Result<()> {
+    let Setup { host, profile, .. } = &services.setup;
+    if agent.model.id().starts_with("cosmos/") {
+        // A model writes a subagent's prompt, and tags do not pass the gate.
+        agent.hooks.extend((role.depth == 0).then(|| Arc::new(MediaTags) as _));
+    } else if host.env.get("COSMOS3_BASE_URL").is_some() && profile.builtin_tools.read.0.is_some() {
+        let name = format!("cosmos/{}", host.env.get("COSMOS3_MODEL").unwrap_or_default());
+        let connect = |effort| services.server_model(&name, effort);
+        agent.tools.extend(strands_tools::cosmos_tools(connect(Effort::Off)?, connect(Effort::High)?));
+    }
+    Ok(())
 }
 
 fn add_builtin_tools(agent: &mut AgentBuilder, services: &Services, model_name: &str) -> Result<()> {

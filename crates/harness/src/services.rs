@@ -226,6 +226,11 @@ impl Services {
         self.connect(&name, &auxiliary_settings(&self.setup))
     }
 
+    /// A model for a tool to ask, whatever model the agent was given.
+    pub(crate) fn server_model(&self, name: &str, effort: Effort) -> Result<Arc<dyn Model>> {
+        Ok(self.providers.connect(name, &ModelSettings { effort, ..auxiliary_settings(&self.setup) })?)
+    }
+
     /// Fails if the run has a cost limit that cannot be enforced on `model`.
     pub(crate) fn check_price(&self, model: &dyn Model) -> Result<()> {
         if self.setup.options.limits.cost.is_none() || model.price().is_some() {

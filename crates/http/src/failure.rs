@@ -67,8 +67,19 @@ const STALE_PHRASES: &[&str] = &[
     "reasoning_details",
     "web_search_tool_result",
 ];
-const MEDIA_WORDS: &[&str] =
-    &["image", "images", "document", "documents", "pdf", "mime", "media", "multimodal", "vision"];
+const MEDIA_WORDS: &[&str] = &[
+    "image",
+    "images",
+    "document",
+    "documents",
+    "video",
+    "videos",
+    "pdf",
+    "mime",
+    "media",
+    "multimodal",
+    "vision",
+];
 /// Ollama reports these as faults of its own.
 const MEDIA_FAULTS: &[&str] = &["image input", "image: unknown format"];
 

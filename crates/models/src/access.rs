@@ -79,8 +79,7 @@ impl Access {
                 let region = self.region(target)?;
                 endpoint.signing = Some(Signing { aws, region, as_api_key: provider == Provider::Mantle });
             }
-            // These servers are often the user's own, and open.
-            None if matches!(provider, Provider::Ollama | Provider::LiteLlm) => {}
+            None if provider.is_open() => {}
             None if endpoint.headers.contains_key("authorization") => {}
             None => {
                 let variables = provider.key_variables().join(" or ");
@@ -106,7 +105,7 @@ impl Access {
         Ok(Address {
             url: self.base_url(provider, None)?.origin().ascii_serialization(),
             is_moved: self.is_moved(provider),
-            is_open: matches!(provider, Provider::Ollama | Provider::LiteLlm),
+            is_open: provider.is_open(),
             key_variable: key.or(usual_key.copied()).unwrap_or_default(),
             has_key: key.is_some(),
             takes_aws_chain: matches!(provider, Provider::Bedrock | Provider::Mantle),
@@ -135,7 +134,7 @@ impl Access {
     }
 
     /// A variable without the spaces and quotes that copying leaves on it.
-    fn variable(&self, name: &str) -> Option<&str> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         Some(self.env.get(name)?.trim().trim_matches(['"', '\''])).filter(|value| !value.is_empty())
     }
 
@@ -151,6 +150,7 @@ impl Access {
             Provider::OpenAi => ("https://api.openai.com/v1", ""),
             Provider::Google => ("https://generativelanguage.googleapis.com", "/v1beta"),
             Provider::LiteLlm => ("http://127.0.0.1:4000", "/v1"),
+            Provider::Cosmos => ("http://localhost:8000", "/v1"),
             Provider::Ollama => return ollama_url(given.unwrap_or("127.0.0.1")),
             Provider::Bedrock => return self.bedrock_url(target),
             Provider::Mantle => return self.mantle_url(target),

@@ -45,7 +45,7 @@ const MODELS: Catalogue = Catalogue {
 
 fn catalogues(provider: Provider) -> Vec<Catalogue> {
     match provider {
-        Provider::Mantle | Provider::LiteLlm => vec![MODELS],
+        Provider::Mantle | Provider::LiteLlm | Provider::Cosmos => vec![MODELS],
         Provider::OpenAi => vec![Catalogue {
             is_usable: |model| !NOT_FOR_CHAT.iter().any(|word| model["id"].to_string().contains(word)),
             ..MODELS

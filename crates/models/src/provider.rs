@@ -5,8 +5,8 @@ use strands_core::ModelError;
 use crate::failure::fatal;
 
 /// What may stand before the `/` of a model's name. `local` has no protocol: `strands-local` serves it.
-pub const PROVIDERS: [&str; 8] =
-    ["bedrock", "bedrock-mantle", "anthropic", "openai", "google", "ollama", "litellm", "local"];
+pub const PROVIDERS: [&str; 9] =
+    ["bedrock", "bedrock-mantle", "anthropic", "openai", "google", "ollama", "litellm", "cosmos", "local"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Provider {
@@ -17,12 +17,13 @@ pub(crate) enum Provider {
     Google,
     Ollama,
     LiteLlm,
+    Cosmos,
 }
 
 impl Provider {
     pub(crate) fn parse(name: &str) -> Result<Self, ModelError> {
         use Provider::*;
-        let all = [Bedrock, Mantle, Anthropic, OpenAi, Google, Ollama, LiteLlm];
+        let all = [Bedrock, Mantle, Anthropic, OpenAi, Google, Ollama, LiteLlm, Cosmos];
         all.into_iter().find(|provider| provider.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             fatal(format!("unknown provider `{name}`"))
                 .with_hint(format!("write the model as PROVIDER/ID, with one of {}", PROVIDERS.join(", ")))
@@ -31,6 +32,11 @@ impl Provider {
 
     pub(crate) fn name(self) -> &'static str {
         PROVIDERS[self as usize]
+    }
+
+    /// Whether it is usually the user's own server, and needs no key.
+    pub(crate) fn is_open(self) -> bool {
+        matches!(self, Self::Ollama | Self::LiteLlm | Self::Cosmos)
     }
 
     /// The variable that moves the provider to another server.
@@ -43,6 +49,7 @@ impl Provider {
             Self::Google => "GOOGLE_GEMINI_BASE_URL",
             Self::Ollama => "OLLAMA_HOST",
             Self::LiteLlm => "LITELLM_BASE_URL",
+            Self::Cosmos => "COSMOS3_BASE_URL",
         }
     }
 
@@ -55,6 +62,7 @@ impl Provider {
             Self::Google => &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
             Self::Ollama => &["OLLAMA_API_KEY"],
             Self::LiteLlm => &["LITELLM_API_KEY"],
+            Self::Cosmos => &["COSMOS3_API_KEY"],
         }
     }
 
@@ -63,7 +71,7 @@ impl Provider {
         let variable = self.url_variable();
         match self {
             Self::Ollama => format!("start it with `ollama serve`, or set {variable} to where it runs"),
-            Self::LiteLlm => format!("start the server, or set {variable} to where it runs"),
+            Self::LiteLlm | Self::Cosmos => format!("start the server, or set {variable} to where it runs"),
             _ => format!("check the network, any proxy variables, and {variable} if you have set it"),
         }
     }

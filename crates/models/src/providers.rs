@@ -13,6 +13,7 @@ use crate::failure::fatal;
 use crate::protocol::anthropic::Messages;
 use crate::protocol::bedrock::Converse;
 use crate::protocol::chat::Chat;
+use crate::protocol::chat::cosmos::{self, Cosmos};
 use crate::protocol::gemini::Gemini;
 use crate::protocol::ollama::Ollama;
 use crate::protocol::responses::Responses;
@@ -93,6 +94,11 @@ impl Providers {
                 let chat = Chat::new(own, &endpoint.base, effort, settings.caching);
                 Remote::new(&target, endpoint, chat)
             }
+            Provider::Cosmos => {
+                let chat = Chat::new(own, &endpoint.base, None, false);
+                let params = self.0.access.variable(cosmos::PARAMS_VARIABLE);
+                Remote::new(&target, endpoint, Cosmos::new(chat, effort.is_some(), params)?)
+            }
             Provider::Anthropic => Remote::new(&target, endpoint, Messages::new(own, effort, settings)),
             Provider::Mantle if target.speaks_messages() => {
                 Remote::new(&target, endpoint, Messages::new(own, effort, settings))
@@ -157,7 +163,7 @@ impl Providers {
             Provider::OpenAi => "gpt-5.6-luna",
             Provider::Mantle => "openai.gpt-5.6-luna",
             Provider::Google => "gemini-3.5-flash",
-            Provider::Ollama | Provider::LiteLlm => return None,
+            Provider::Ollama | Provider::LiteLlm | Provider::Cosmos => return None,
             // A side task stays in the geography that the user chose for the main model.
             Provider::Bedrock => {
                 let (geography, id) = match (family.split('.').next()?, geography) {

@@ -50,6 +50,7 @@ impl Remote {
     /// Brings the cached body up to date.
     fn encode<'r>(&self, request: &'r mut ModelRequest<'_>) -> &'r mut Transcript {
         let ModelRequest { system, tools, messages, cache } = request;
+        let tools = if self.protocol.takes_tools() { *tools } else { &[] };
         let encoded = cache.get_or_insert_with(|| Encoded {
             transcript: self.protocol.begin(system.trim_end(), tools),
             messages: 0,

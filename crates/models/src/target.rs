@@ -12,6 +12,7 @@ use crate::failure::fatal;
 use crate::provider::Provider;
 
 const EVERY_LEVEL: &[Effort] = &[Minimal, Low, Medium, High, Xhigh, Max];
+const USUAL_COSMOS: &str = "nvidia/Cosmos3-Nano";
 /// What Bedrock adds to the price of newer models when requests must stay in one geography.
 const REGIONAL_PREMIUM: f64 = 1.1;
 
@@ -42,6 +43,7 @@ impl Target {
             _ if Provider::parse(model).is_ok() => (Provider::parse(model)?, ""),
             _ => (Provider::Bedrock, model),
         };
+        let id = if provider == Provider::Cosmos && id.is_empty() { USUAL_COSMOS } else { id };
         if id.is_empty() || id.contains(char::is_control) {
             return Err(fatal(format!("`{}` does not name a model", model.escape_debug()))
                 .with_hint("write the model as PROVIDER/ID, such as `anthropic/claude-opus-5`"));
@@ -98,6 +100,7 @@ impl Target {
                 Levels { off: Some(Effort::Off), ..Levels::on_request(&[Low, Medium, High, Max]) }
             }
             (Provider::LiteLlm, _) => Levels { off: self.gpt_levels().and_then(|gpt| gpt.off), ..unknown },
+            (Provider::Cosmos, _) => Levels::on_request(&[High]),
             (Provider::Google, _) => self.gemini_levels(),
             (Provider::OpenAi, _) => self.gpt_levels().unwrap_or(unknown),
             (_, Some(claude)) => claude.levels(),
@@ -120,7 +123,7 @@ impl Target {
             }
             Provider::Mantle => self.is(&["gpt-5.", "gpt-6"]),
             Provider::Google => self.is_gemini_3_or_later(),
-            Provider::Bedrock | Provider::Ollama | Provider::LiteLlm => false,
+            Provider::Bedrock | Provider::Ollama | Provider::LiteLlm | Provider::Cosmos => false,
         }
     }
 

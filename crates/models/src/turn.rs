@@ -14,6 +14,10 @@ use strands_core::{
 
 /// Documents in these formats are sent as text, which every model reads.
 const TEXT_FORMATS: [&str; 6] = ["txt", "md", "csv", "html", "json", "xml"];
+/// A video is a document in one of these formats.
+pub(crate) const VIDEO_FORMATS: [&str; 5] = ["mp4", "mov", "webm", "mkv", "avi"];
+const VIDEO_TYPES: [&str; VIDEO_FORMATS.len()] =
+    ["video/mp4", "video/quicktime", "video/webm", "video/x-matroska", "video/x-msvideo"];
 
 /// What is left of a message. It has at least one part.
 pub(crate) struct Turn<'a> {
@@ -22,6 +26,7 @@ pub(crate) struct Turn<'a> {
     pub(crate) parts: Vec<Part<'a>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Part<'a> {
     Text(Cow<'a, str>),
     Media(Media<'a>),
@@ -38,6 +43,7 @@ pub(crate) enum Media<'a> {
 }
 
 /// A tool's result.
+#[derive(Clone)]
 pub(crate) struct Outcome<'a> {
     pub(crate) id: &'a str,
     pub(crate) tool: &'a str,
@@ -250,11 +256,11 @@ impl<'a> Media<'a> {
         }
     }
 
-    /// Only Bedrock, which does not ask for a media type, takes documents other than PDFs.
+    /// Only Bedrock, which does not ask for a media type, takes documents other than PDFs and videos.
     pub(crate) fn media_type(self) -> String {
         match self {
             Self::Image(image) => format!("image/{}", image.format.name()),
-            Self::Document(_) => "application/pdf".to_owned(),
+            Self::Document(document) => video_type(document).unwrap_or("application/pdf").to_owned(),
         }
     }
 
@@ -268,6 +274,12 @@ impl<'a> Media<'a> {
             Self::Document(document) => format!("The document `{}`", document.name),
         }
     }
+}
+
+/// The media type of a document that is a video.
+pub(crate) fn video_type(document: &Document) -> Option<&'static str> {
+    let index = VIDEO_FORMATS.iter().position(|format| *format == document.format)?;
+    Some(VIDEO_TYPES[index])
 }
 
 /// A document's name with its extension, from which OpenAI reads the type.

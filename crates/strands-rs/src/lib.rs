@@ -107,6 +107,8 @@ pub use strands_storage::{LocalFileStorage, MemoryStorage};
 pub use strands_storage::{S3Object, S3Storage};
 #[cfg(feature = "telemetry")]
 pub use strands_telemetry as telemetry;
+#[cfg(feature = "cosmos")]
+pub use strands_tools::{MediaTags, cosmos_tools};
 pub use stream::AgentStream;
 pub use tools::{IntoTools, Toolkit};
 

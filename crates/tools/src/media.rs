@@ -1,4 +1,4 @@
-//! Images and documents. A provider that refuses one refuses every later request too, so the type comes from
+//! Images, documents and videos. A provider that refuses one refuses every later request too, so the type comes from
 //! the bytes and the limits are those of the strictest provider.
 
 use std::fmt;
@@ -11,11 +11,13 @@ use strands_core::{Document, Image, ImageFormat, MediaSource, ResultBlock};
 const MAX_IMAGE_BYTES: u64 = 3_750_000;
 const MAX_IMAGE_SIDE: usize = 8_000;
 const MAX_DOCUMENT_BYTES: u64 = 4_500_000;
+const MAX_VIDEO_BYTES: u64 = 30_000_000;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Media {
     Image(ImageFormat),
     Document(&'static str),
+    Video(&'static str),
 }
 
 impl Media {
@@ -35,6 +37,12 @@ impl Media {
             ([b'P', b'K', 3, 4, ..], "xls" | "xlsx") => Self::Document("xlsx"),
             ([0xD0, 0xCF, 0x11, 0xE0, ..], "doc") => Self::Document("doc"),
             ([0xD0, 0xCF, 0x11, 0xE0, ..], "xls") => Self::Document("xls"),
+            // So do videos, with sound files and photographs.
+            ([_, _, _, _, b'f', b't', b'y', b'p', ..], "mp4" | "m4v") => Self::Video("mp4"),
+            ([_, _, _, _, b'f', b't', b'y', b'p', ..], "mov") => Self::Video("mov"),
+            ([0x1A, 0x45, 0xDF, 0xA3, ..], "webm") => Self::Video("webm"),
+            ([0x1A, 0x45, 0xDF, 0xA3, ..], "mkv") => Self::Video("mkv"),
+            ([b'R', b'I', b'F', b'F', _, _, _, _, b'A', b'V', b'I', b' ', ..], "avi") => Self::Video("avi"),
             (_, "png" | "jpg" | "jpeg" | "gif" | "webp" | "pdf" | "doc" | "docx" | "xls" | "xlsx") => {
                 return Err(io::Error::other(format!("its content is not {extension}; look with the shell")));
             }
@@ -44,7 +52,11 @@ impl Media {
 
     pub(crate) fn load(self, path: &Path, file: impl Read) -> io::Result<ResultBlock> {
         let refuse = |why| Err(io::Error::other(format!("the {self} is {why}; make a smaller copy")));
-        let limit = if matches!(self, Self::Image(_)) { MAX_IMAGE_BYTES } else { MAX_DOCUMENT_BYTES };
+        let limit = match self {
+            Self::Image(_) => MAX_IMAGE_BYTES,
+            Self::Document(_) => MAX_DOCUMENT_BYTES,
+            Self::Video(_) => MAX_VIDEO_BYTES,
+        };
         let mut bytes = Vec::new();
         if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
             return refuse(format!("over {limit} bytes"));
@@ -59,7 +71,7 @@ impl Media {
                 }
                 Ok(ResultBlock::Image(Image { format, source }))
             }
-            Self::Document(format) => {
+            Self::Document(format) | Self::Video(format) => {
                 let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 Ok(ResultBlock::Document(Document { format: format.into(), name, source }))
             }
@@ -72,6 +84,7 @@ impl fmt::Display for Media {
         match self {
             Self::Image(format) => write!(f, "{} image", format.name()),
             Self::Document(format) => write!(f, "{format} document"),
+            Self::Video(format) => write!(f, "{format} video"),
         }
     }
 }

@@ -13,6 +13,7 @@ use strands_core::{Access, CancellationToken, ResultBlock, Tool, ToolContext, To
 
 use crate::builtin::{Builtin, page_limit};
 use crate::capture::last_break;
+use crate::frames::Video;
 use crate::media::Media;
 
 const DEFAULT_LINES: usize = 2_000;
@@ -20,7 +21,8 @@ const MAX_BYTES: usize = 100_000;
 /// How much of a file is looked at to tell what it is.
 const SNIFF_BYTES: u64 = 8 * 1024;
 
-/// Reads a file as numbered lines, an image or a document. Without `media`, the last two are only described.
+/// Reads a file as numbered lines, an image, a document, or frames of a video. Without `media`, the last three
+/// are only described.
 pub fn read(media: bool) -> impl Tool + 'static {
     let kinds = if media { ", or view an image, PDF or Office document" } else { "" };
     ReadTool { media }.named("read", format!("Read a text file as numbered lines{kinds}."))
@@ -29,7 +31,8 @@ pub fn read(media: bool) -> impl Tool + 'static {
 /// The image or document that `content` is, within the limits of every provider, or `None` if it is neither.
 pub fn load_media(path: &Path, content: impl Read) -> io::Result<Option<ResultBlock>> {
     let (head, rest) = sniff(content)?;
-    Media::detect(path, &head)?.map(|media| media.load(path, head.as_slice().chain(rest))).transpose()
+    let media = Media::detect(path, &head)?.filter(|media| !matches!(media, Media::Video(_)));
+    media.map(|media| media.load(path, head.as_slice().chain(rest))).transpose()
 }
 
 #[derive(Clone, Copy)]
@@ -62,9 +65,24 @@ impl Builtin for ReadTool {
             max_lines: input.limit.unwrap_or(DEFAULT_LINES).max(1),
             max_bytes: page_limit(&cx, MAX_BYTES).await,
         };
-        let reading = move || tool.read(&input.path, opened?, page, &cx.run.cancel);
-        tokio::task::spawn_blocking(reading).await?.map_err(|error| cannot("read", &path, error))
+        let cancel = cx.run.cancel.clone();
+        let reading = move || tool.read(&input.path, opened?, page, &cancel);
+        let output = match tokio::task::spawn_blocking(reading).await? {
+            Ok(Content::Shown(output)) => Ok(output),
+            Ok(Content::Video(format)) => {
+                let video = Video { sandbox: &**cx.sandbox()?, path: &path, format, cancel: &cx.run.cancel };
+                video.sample(input.offset, input.limit).await
+            }
+            Err(error) => Err(error),
+        };
+        output.map_err(|error| cannot("read", &path, error))
     }
+}
+
+enum Content {
+    Shown(ToolOutput),
+    /// In this format. Only a command can show it.
+    Video(&'static str),
 }
 
 impl ReadTool {
@@ -74,12 +92,13 @@ impl ReadTool {
         file: OpenFile,
         page: Page,
         cancel: &CancellationToken,
-    ) -> io::Result<ToolOutput> {
+    ) -> io::Result<Content> {
         let (head, rest) = sniff(file.reader)?;
         let whole = head.as_slice().chain(rest);
-        match Media::detect(path, &head)? {
-            Some(media) if self.media => Ok(ToolOutput::new(vec![media.load(path, whole)?])),
-            Some(media) => Ok(format!("[{media}, {} bytes. This model cannot view it.]", file.size).into()),
+        Ok(Content::Shown(match Media::detect(path, &head)? {
+            Some(Media::Video(format)) if self.media => return Ok(Content::Video(format)),
+            Some(media) if self.media => ToolOutput::new(vec![media.load(path, whole)?]),
+            Some(media) => format!("[{media}, {} bytes. This model cannot view it.]", file.size).into(),
             None => {
                 let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(whole);
                 let (head, text) = sniff(text)?;
@@ -87,14 +106,14 @@ impl ReadTool {
                     return Err(io::Error::other(format!("it is a binary file of {} bytes", file.size)));
                 }
                 let text = BufReader::with_capacity(64 * 1024, head.as_slice().chain(text));
-                page.render(text, cancel).map(Into::into)
+                page.render(text, cancel)?.into()
             }
-        }
+        }))
     }
 }
 
 /// The start of a stream, however many reads that takes, and the rest.
-fn sniff<R: Read>(mut stream: R) -> io::Result<(Vec<u8>, R)> {
+pub(crate) fn sniff<R: Read>(mut stream: R) -> io::Result<(Vec<u8>, R)> {
     let mut head = Vec::new();
     stream.by_ref().take(SNIFF_BYTES).read_to_end(&mut head)?;
     Ok((head, stream))

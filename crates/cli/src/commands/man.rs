@@ -13,7 +13,7 @@ const CLOSING: &str = r".SH ENVIRONMENT
 ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, AWS_BEARER_TOKEN_BEDROCK
 Provider credentials. Bedrock also takes the AWS credential chain. They are never saved.
 .TP
-OLLAMA_HOST, LITELLM_BASE_URL
+OLLAMA_HOST, LITELLM_BASE_URL, COSMOS3_BASE_URL
 Where your own model servers run.
 .TP
 STRANDS_CLI_LOG

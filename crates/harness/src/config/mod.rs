@@ -54,7 +54,7 @@ const KEYS: [&str; 10] = [
 ];
 
 /// The variables that the config may set.
-pub const STORABLE_VARIABLES: [&str; 12] = [
+pub const STORABLE_VARIABLES: [&str; 15] = [
     "AWS_PROFILE",
     "AWS_CONFIG_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
@@ -67,10 +67,13 @@ pub const STORABLE_VARIABLES: [&str; 12] = [
     "OLLAMA_MODEL",
     "LITELLM_BASE_URL",
     "LITELLM_MODEL",
+    "COSMOS3_BASE_URL",
+    "COSMOS3_MODEL",
+    "COSMOS3_PARAMS",
 ];
 
 /// The variables that hold provider credentials. They are never read from the config or stored in it.
-pub const CREDENTIAL_VARIABLES: [&str; 13] = [
+pub const CREDENTIAL_VARIABLES: [&str; 14] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -82,6 +85,7 @@ pub const CREDENTIAL_VARIABLES: [&str; 13] = [
     "GOOGLE_API_KEY",
     "LITELLM_API_KEY",
     "OLLAMA_API_KEY",
+    "COSMOS3_API_KEY",
     "EXA_API_KEY",
     "TAVILY_API_KEY",
 ];

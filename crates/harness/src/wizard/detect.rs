@@ -45,9 +45,9 @@ pub enum Reach {
     Listed(Vec<String>),
 }
 
-/// The providers that have credentials or a server to look for.
+/// The providers that have credentials or a server to look for. Cosmos takes no tools, so it is never suggested.
 pub fn detectable() -> impl Iterator<Item = &'static str> {
-    PROVIDERS.into_iter().filter(|provider| *provider != EMBEDDED_MODEL)
+    PROVIDERS.into_iter().filter(|provider| ![EMBEDDED_MODEL, "cosmos"].contains(provider))
 }
 
 /// Looks for one provider. One that needs credentials is contacted only if it has them.

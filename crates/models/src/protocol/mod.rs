@@ -36,6 +36,11 @@ pub(crate) trait Protocol: Send + Sync {
 
     fn media_rules(&self) -> MediaRules;
 
+    /// Whether the model can be offered tools.
+    fn takes_tools(&self) -> bool {
+        true
+    }
+
     /// Whether this reasoning or provider data, which the model itself wrote, can be sent back.
     fn replays(&self, part: &Part<'_>) -> bool;
 

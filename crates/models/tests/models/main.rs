@@ -3,6 +3,7 @@
 
 mod access;
 mod conversations;
+mod cosmos;
 mod dialects;
 mod failures;
 mod listing;

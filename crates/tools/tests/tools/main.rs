@@ -9,6 +9,7 @@ mod read;
 mod search;
 mod shell;
 mod specs;
+mod video;
 
 use std::fs;
 use std::sync::{Arc, Mutex};

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use strands_core::{ModelError, StopReason, Usage};
 
+use super::answer::AnswerTags;
 use crate::draft::{Call, Draft};
 use crate::failure::{Failure, overflow, transient};
 use crate::stream::{Decoder, Text, parse};
@@ -29,6 +30,8 @@ pub(super) struct Chunks {
     inline: Inline,
     /// Content that may be the start of a tag.
     held: String,
+    /// Only for a model that wraps its answer in tags.
+    answer: Option<AnswerTags>,
 }
 
 /// Where the content is, in relation to a leading `<think>…</think>`.
@@ -146,6 +149,9 @@ impl Decoder for Chunks {
             Inline::Inside => draft.add_reasoning(MESSAGE, &self.held),
             _ => draft.add_text(MESSAGE, &self.held),
         }
+        if let Some(answer) = &self.answer {
+            draft.add_text(MESSAGE, &answer.rest());
+        }
         self.thinking_blocks.retain(|block| is_filled(block, "signature") || is_filled(block, "data"));
         let echo = if !self.reasoning_details.is_empty() {
             ("reasoning_details", std::mem::take(&mut self.reasoning_details).into())
@@ -162,6 +168,17 @@ impl Decoder for Chunks {
 }
 
 impl Chunks {
+    pub(super) fn without_answer_tags() -> Self {
+        Self { answer: Some(AnswerTags::default()), ..Self::default() }
+    }
+
+    fn say(&mut self, text: &str, draft: &mut Draft<'_>) {
+        match &mut self.answer {
+            Some(answer) => draft.add_text(MESSAGE, &answer.strip(text)),
+            None => draft.add_text(MESSAGE, text),
+        }
+    }
+
     fn piece(&mut self, piece: Piece<'_>, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         let reasoning = [("reasoning_content", &piece.reasoning_content), ("reasoning", &piece.reasoning)];
         if let Some((field, text)) = reasoning.into_iter().find(|(_, text)| !text.is_empty()) {
@@ -244,7 +261,7 @@ impl Chunks {
     /// Servers without a reasoning parser leave the model's reasoning at the start of the content.
     fn content(&mut self, text: &str, draft: &mut Draft<'_>) {
         if self.inline == Inline::Past {
-            return draft.add_text(MESSAGE, text);
+            return self.say(text, draft);
         }
         let held = std::mem::take(&mut self.held) + text;
         let mut rest = held.as_str();
@@ -269,7 +286,7 @@ impl Chunks {
             self.inline = if rest.is_empty() { Inline::JustAfter } else { Inline::Past };
         }
         match self.inline {
-            Inline::Past => draft.add_text(MESSAGE, rest),
+            Inline::Past => self.say(rest, draft),
             _ => self.held.push_str(rest),
         }
     }

@@ -1,5 +1,7 @@
 //! Chat Completions, as LiteLLM, vLLM, NVIDIA, OpenRouter, OpenAI and many others speak it.
 
+mod answer;
+pub(crate) mod cosmos;
 mod decoder;
 
 use serde_json::{Value, json};
@@ -11,7 +13,7 @@ use crate::Effort;
 use crate::stream::{Decoder, Framing};
 use crate::target::Target;
 use crate::transcript::Transcript;
-use crate::turn::{Media, MediaRules, Part, Turn, file_name};
+use crate::turn::{Media, MediaRules, Part, Turn, file_name, video_type};
 
 pub(crate) struct Chat {
     target: Target,
@@ -65,6 +67,16 @@ impl Chat {
         body
     }
 
+    fn open(&self, envelope: &Value, system: &str) -> Transcript {
+        let mut out = Transcript::new(envelope, "messages");
+        if !system.is_empty() {
+            let mut message = json!({"role": "system", "content": system});
+            set(&mut message, "cache_control", self.marks_messages().then(|| json!({"type": "ephemeral"})));
+            out.push(&message);
+        }
+        out
+    }
+
     /// OpenRouter places its own cache points.
     fn marks_messages(&self) -> bool {
         self.caching.is_on() && self.dialect == Dialect::Common
@@ -73,13 +85,7 @@ impl Chat {
 
 impl Protocol for Chat {
     fn begin(&self, system: &str, tools: &[ToolSpec]) -> Transcript {
-        let mut out = Transcript::new(&self.envelope(tools), "messages");
-        if !system.is_empty() {
-            let mut message = json!({"role": "system", "content": system});
-            set(&mut message, "cache_control", self.marks_messages().then(|| json!({"type": "ephemeral"})));
-            out.push(&message);
-        }
-        out
+        self.open(&self.envelope(tools), system)
     }
 
     fn forcing(&self) -> Option<(&'static str, &'static str)> {
@@ -144,6 +150,9 @@ fn content_part(part: &Part<'_>) -> Option<Value> {
         Part::Text(text) => json!({"type": "text", "text": text}),
         Part::Media(media @ Media::Image(_)) => {
             json!({"type": "image_url", "image_url": {"url": media.data_url()}})
+        }
+        Part::Media(media @ Media::Document(document)) if video_type(document).is_some() => {
+            json!({"type": "video_url", "video_url": {"url": media.data_url()}})
         }
         Part::Media(media @ Media::Document(document)) => {
             json!({"type": "file", "file": {"filename": file_name(document), "file_data": media.data_url()}})
