@@ -1,0 +1,239 @@
+//! The real program: workers and clients as processes, with a scripted Chat Completions server.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+use strands_testkit::{Request, Response, Server};
+use tempfile::TempDir;
+
+use crate::support::{DevServer, Process, wait_until};
+
+const KEY: &str = "key-of-the-model-0123456789";
+const CUT_SHORT: &str = "Error: The call did not return: its worker was lost. It may have had effects: check \
+                         before you repeat it.";
+
+struct Cluster {
+    temporal: DevServer,
+    model: Server,
+    workspace: TempDir,
+}
+
+impl Cluster {
+    /// `script` gets the last line of the system prompt, the tool results so far, and the request.
+    fn start(script: impl Fn(&str, &[String], &Request) -> Response + Send + Sync + 'static) -> Option<Self> {
+        let model = Server::new(move |request| script(&role(request), &results(request), request));
+        Some(Self { temporal: DevServer::start()?, model, workspace: tempfile::tempdir().unwrap() })
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.temporal.command(env!("CARGO_BIN_EXE_strands-temporal"));
+        command.env("LITELLM_BASE_URL", self.model.url()).env("LITELLM_API_KEY", KEY);
+        command
+            .env("PATH", format!("{}:{}", self.workspace.path().display(), std::env::var("PATH").unwrap()));
+        command.current_dir(self.workspace.path()).args(arguments).stdin(Stdio::null());
+        command
+    }
+
+    fn worker(&self, name: &str, arguments: &[&str]) -> Process {
+        let mut command = self.command(&["worker", "--model", "litellm/m", "--pass-env", "WORKER"]);
+        let worker = Process(command.args(arguments).env("WORKER", name).spawn().unwrap());
+        let pollers = || self.temporal.cli(&["task-queue", "describe", "--task-queue", "strands"]);
+        let identity = format!(" {}@", worker.0.id());
+        wait_until("the worker", || pollers().is_some_and(|pollers| pollers.contains(&identity)));
+        worker
+    }
+
+    /// What the program prints, or the last line of its error.
+    fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        let output = self.command(arguments).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap().trim_end().to_owned();
+        match output.status.success() {
+            true => Ok(text(output.stdout)),
+            false => Err(text(output.stderr).lines().last().unwrap().to_owned()),
+        }
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.workspace.path().join("log")).unwrap_or_default()
+    }
+}
+
+fn role(request: &Request) -> String {
+    request.json()["messages"][0]["content"].as_str().unwrap().lines().last().unwrap().to_owned()
+}
+
+fn results(request: &Request) -> Vec<String> {
+    let messages = request.json()["messages"].take();
+    let results = messages.as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    results.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+}
+
+fn reply(delta: Value) -> Response {
+    Response::sse([
+        json!({"choices": [{"delta": delta, "finish_reason": "stop"}]}).to_string(),
+        "[DONE]".into(),
+    ])
+}
+
+fn say(text: &str) -> Response {
+    reply(json!({"content": text}))
+}
+
+/// The id is not legal, so the loop draws another at random.
+fn call(name: &str, input: Value) -> Response {
+    let function = json!({"name": name, "arguments": input.to_string()});
+    reply(json!({"tool_calls": [{"index": 0, "id": "not legal", "function": function}]}))
+}
+
+fn note(word: &str, then: &str) -> Response {
+    call("shell", json!({"command": format!("echo {word} at $WORKER >> log; {then}")}))
+}
+
+#[test]
+fn an_agent_survives_its_worker_and_no_call_runs_twice() {
+    let Some(cluster) = Cluster::start(|_, results, _| match results.len() {
+        0 => note("one", ""),
+        1 => note("two", "sleep 100"),
+        2 => note("three", ""),
+        _ => say("Done."),
+    }) else {
+        return;
+    };
+    let first = cluster.worker("A", &[]);
+    assert_eq!(cluster.run(&["run", "agent", "Count.", "--id", "r", "--detach"]), Ok("r".into()));
+    wait_until("the second call", || cluster.log().contains("two"));
+    let _second = cluster.worker("B", &[]);
+    drop(first);
+
+    assert_eq!(cluster.run(&["result", "r"]), Ok("Done.".into()));
+    assert_eq!(cluster.log(), "one at A\ntwo at A\nthree at B\n");
+    let requests = cluster.model.requests();
+    assert_eq!(requests.len(), 4);
+    assert_eq!(results(&requests[3])[1], CUT_SHORT);
+    let messages = |index: usize| requests[index].json()["messages"].as_array().unwrap().clone();
+    assert!(messages(3).starts_with(&messages(1)), "the replay gave another conversation");
+}
+
+#[test]
+fn a_graph_survives_its_worker_in_a_tool_call_and_in_a_model_call() {
+    let stalled = AtomicBool::new(false);
+    let Some(cluster) = Cluster::start(move |role, results, request| match (role, results.len()) {
+        ("left", 0) => note(role, "sleep 100"),
+        ("right", 0) if !stalled.swap(true, Ordering::Relaxed) => Response::sse([""; 0]).then_stall(),
+        (_, 0) => note(role, ""),
+        ("last", _) => say(request.json()["messages"][1]["content"].as_str().unwrap()),
+        _ => say(&format!("{role} is done")),
+    }) else {
+        return;
+    };
+    let nodes =
+        ["first", "left", "right", "last"].map(|id| format!("  - {{id: {id}, instructions: {id}}}\r\n"));
+    let edges = "[{from: first, to: left}, {from: first, to: right}, {from: left, to: last}, {from: right, to: last}]";
+    let file = format!("\u{feff}type: graph\r\nnodes:\r\n{}edges: {edges}\r\n", nodes.concat());
+    fs::write(cluster.workspace.path().join("diamond.yaml"), file).unwrap();
+
+    let first = cluster.worker("A", &["diamond.yaml"]);
+    cluster.run(&["run", "diamond", "Go.", "--id", "g", "--detach"]).unwrap();
+    let asked = |node| cluster.model.requests().iter().filter(|request| role(request) == node).count();
+    wait_until("both branches", || cluster.log().contains("left") && asked("right") == 1);
+    let _second = cluster.worker("B", &["diamond.yaml"]);
+    drop(first);
+
+    let answer = "Go.\n\nFrom left:\nleft is done\n\nFrom right:\nright is done";
+    assert_eq!(cluster.run(&["result", "g"]), Ok(answer.into()));
+    assert_eq!(cluster.log(), "first at A\nleft at A\nright at B\nlast at B\n");
+    assert_eq!(["first", "left", "right", "last"].map(asked), [2, 2, 3, 2]);
+}
+
+#[test]
+fn a_read_that_loses_its_worker_is_made_again() {
+    let Some(cluster) = Cluster::start(|_, results, _| match results {
+        [] => call("read", json!({"path": "a.mp4"})),
+        _ => say("Done."),
+    }) else {
+        return;
+    };
+    // Reading a video starts this, which holds the first worker up.
+    let probe = cluster.workspace.path().join("ffprobe");
+    fs::write(&probe, "#!/bin/sh\necho read at $WORKER >> log\n[ $WORKER = A ] && sleep 100\n").unwrap();
+    fs::set_permissions(probe, fs::Permissions::from_mode(0o755)).unwrap();
+    fs::write(cluster.workspace.path().join("a.mp4"), b"\0\0\0\x18ftypisom").unwrap();
+    let first = cluster.worker("A", &[]);
+    cluster.run(&["run", "agent", "Look.", "--id", "r", "--detach"]).unwrap();
+    wait_until("the read", || !cluster.log().is_empty());
+    let _second = cluster.worker("B", &[]);
+    drop(first);
+
+    assert_eq!(cluster.run(&["result", "r"]), Ok("Done.".into()));
+    assert_eq!(cluster.log(), "read at A\nread at B\n");
+}
+
+#[test]
+fn tools_are_confined_and_no_key_reaches_the_history() {
+    let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let target = outside.path().join("escaped");
+    let (path, touch) = (target.clone(), format!("touch {}", target.display()));
+    let Some(cluster) = Cluster::start(move |_, results, _| match results.len() {
+        0 => call("shell", json!({"command": "env"})),
+        1 => call("shell", json!({"command": touch})),
+        2 => call("shell", json!({"command": touch, "outside_sandbox": true})),
+        3 => call("write", json!({"path": path, "content": "x"})),
+        _ => say(&results[2]),
+    }) else {
+        return;
+    };
+    let _worker = cluster.worker("A", &[]);
+    let refusal = "Error: nobody can approve leaving the sandbox in a durable run.";
+    assert_eq!(cluster.run(&["run", "agent", "Try.", "--id", "r"]), Ok(refusal.into()));
+    assert!(!target.exists());
+    assert_eq!(cluster.model.requests()[0].header("authorization"), Some(&*format!("Bearer {KEY}")));
+    let history = cluster.temporal.cli(&["workflow", "show", "--detailed", "-w", "r"]).unwrap();
+    assert!(history.contains("WORKER=A") && !history.contains(KEY), "{history}");
+}
+
+#[test]
+fn a_cancel_ends_the_command() {
+    let Some(cluster) = Cluster::start(|_, _, _| note("begun", "flock held sleep 100")) else { return };
+    let _worker = cluster.worker("A", &[]);
+    cluster.run(&["run", "agent", "Wait.", "--id", "r", "--detach"]).unwrap();
+    let is_held =
+        || fs::File::open(cluster.workspace.path().join("held")).is_ok_and(|it| it.try_lock().is_err());
+    wait_until("the command", is_held);
+
+    assert_eq!(cluster.run(&["cancel", "r"]), Ok(String::new()));
+    assert_eq!(cluster.run(&["result", "r"]), Err("error: the run `r` was cancelled".into()));
+    wait_until("its end", || !is_held());
+    assert_eq!(cluster.model.requests().len(), 1);
+}
+
+#[test]
+fn mistakes_are_named() {
+    let Some(cluster) = Cluster::start(|_, _, _| note("again", "")) else { return };
+    let _worker = cluster.worker("A", &[]);
+    let file = |name: &str, text: &str| fs::write(cluster.workspace.path().join(name), text).unwrap();
+    file("a.toml", "type = 'graph'\nnodes = [{id = 'a', tools = ['fly']}]");
+    file("agent.json", r#"{"type": "graph", "nodes": [{"id": "a"}]}"#);
+    let check =
+        |arguments: &[&str], error: &str| assert_eq!(cluster.run(arguments), Err(format!("error: {error}")));
+    check(
+        &["run", "nobody", "Hi.", "--id", "r"],
+        "the run `r` failed: the worker has nothing called `nobody`; it has agent",
+    );
+    check(&["run", "agent", "Hi.", "--id", "r"], "there is already a run `r`");
+    check(
+        &["run", "agent", "Hi.", "--id", "s", "--max-turns", "2"],
+        "the run `s` failed: it stopped early (limitTurns)",
+    );
+    check(&["run", "agent", " "], "the task is empty");
+    check(&["result", "x"], "there is no run `x`");
+    check(&["cancel", "x"], "there is no run `x`");
+    check(&["cancel", "s"], "the run `s` had already ended");
+    check(&["worker", "--model", "litellm/m", "agent.json"], "cannot register `agent`: the name is taken");
+    check(
+        &["worker", "--model", "litellm/m", "a.toml"],
+        "cannot use `a.toml`: in `a`: there is no tool `fly`; choose from shell, read, write, edit",
+    );
+}
