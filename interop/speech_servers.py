@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import hmac
 import json
+import os
 import socket
 import ssl
 import struct
@@ -19,6 +20,7 @@ from datetime import UTC, datetime
 import h2.config
 import h2.connection
 import h2.events
+import pytest
 import trustme
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -36,6 +38,7 @@ HEARD = "What is the weather in Paris?"
 STORY = "Tell a story."
 DROP = "Drop the line."
 SOUND = base64.b64encode(array.array("h", [3000, -3000] * 1200).tobytes()).decode()
+slow = pytest.mark.skipif("STRANDS_FULL_VOICE" not in os.environ, reason="waits in real time: run .ci/voice")
 
 
 class Call:

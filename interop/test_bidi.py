@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from conftest import CACHE, STRANDS
-from speech_servers import DROP, HEARD, KEY, SERVERS, SOUND, STORY, TOKEN
+from speech_servers import DROP, HEARD, KEY, SERVERS, SOUND, STORY, TOKEN, slow
 
 OURS = [STRANDS.parent / "examples/converse"]
 # AWS's client for Nova Sonic needs Python 3.12. `.ci/voice` installs it.
@@ -101,6 +101,7 @@ def test_a_conversation_with_a_barge_in_and_a_tool(world, server, service, agent
         assert (call.turn, call.is_closed) == ("LOW" if service == "bedrock" else 1200, True)
 
 
+@slow
 def test_history_outlives_a_drop_and_the_time_limit(world, server, service):
     client = Client([*OURS, service, "3"], world.environment() | server.environment())
     client.send("Hello.").said("Hello.").send(DROP).until("bidi_connection_restart", reason="timeout")
@@ -136,6 +137,7 @@ def test_missing_and_wrong_credentials_are_named_and_not_shown(world, server, se
     assert "a-wrong-secret" not in refused and TOKEN not in refused and server.calls == []
 
 
+@slow
 def test_a_service_that_stays_away_is_given_up(world, server, service):
     client = Client([*OURS, service], world.environment() | server.environment())
     client.send("Hello.").said("Hello.")

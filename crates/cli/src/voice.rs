@@ -29,13 +29,21 @@ impl VoiceBackend for Backend {
     async fn listen(
         &self,
         setup: Setup,
+        is_muted: bool,
         mut controls: UnboundedReceiver<VoiceControl>,
         report: VoiceReport,
     ) -> Result<()> {
         let mut settings = AudioSettings::from_env(&setup.host.env).map_err(ModelError::from)?;
         settings.headset |= setup.config.settings.voice_headset;
         let device = device(&setup.host.env).map_err(ModelError::from)?;
-        let (audio, microphone) = AudioIo::open(device, settings).await.map_err(ModelError::from)?;
+        let (audio, mut microphone) = AudioIo::open(device, settings).await.map_err(ModelError::from)?;
+        if is_muted {
+            audio.set_muted(true);
+            // The device has already heard a little.
+            while let Ok(frame) = microphone.try_recv() {
+                frame.map_err(ModelError::from)?;
+            }
+        }
 
         let (heard, mut news) = unbounded_channel();
         let hear: VoiceReport = Arc::new(move |it| drop(heard.send(it)));

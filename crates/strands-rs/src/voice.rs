@@ -4,6 +4,7 @@ pub use strands_voice::*;
 
 use std::sync::Arc;
 
+use strands_core::text::error_chain;
 use strands_core::{Limits, RetryPolicy};
 
 use crate::model::Choice;
@@ -40,8 +41,7 @@ impl From<BidiError> for Error {
         match error {
             BidiError::Model(error) => Self::Model(error),
             BidiError::History(error) => error.into(),
-            BidiError::Io(error) => Self::Hook(error),
-            other => Self::Invalid { message: other.to_string(), hint: None },
+            other => Self::Invalid { message: error_chain(&other), hint: other.hint().map(str::to_owned) },
         }
     }
 }

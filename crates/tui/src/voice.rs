@@ -16,6 +16,7 @@ pub trait VoiceBackend: Send + Sync {
     async fn listen(
         &self,
         setup: Setup,
+        is_muted: bool,
         controls: UnboundedReceiver<VoiceControl>,
         report: VoiceReport,
     ) -> Result<()>;

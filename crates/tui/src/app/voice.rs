@@ -122,12 +122,12 @@ impl App {
         let Some(setup) = self.voice_setup() else { return };
         let (controls, told) = unbounded_channel();
         self.voice.round += 1;
-        let _ = controls.send(VoiceControl::Mute(self.voice.is_muted));
+        let is_muted = self.voice.is_muted;
         let (backend, round, mail) = (self.voice.backend.clone(), self.voice.round, self.mail.clone());
         let task = tokio::spawn(async move {
             let news = mail.clone();
             let ended = backend
-                .listen(setup, told, Arc::new(move |it| drop(news.send(Mail::Voice(round, it)))))
+                .listen(setup, is_muted, told, Arc::new(move |it| drop(news.send(Mail::Voice(round, it)))))
                 .await;
             let _ = mail.send(Mail::VoiceEnded(round, ended));
         });

@@ -189,8 +189,7 @@ impl Driver {
     ) -> Result<Ending, BidiError> {
         let (cancel, mut active, mut tick) = (self.run.cancel.clone(), Instant::now(), Instant::now());
         loop {
-            let is_settled = !self.is_busy() && self.tools.is_empty() && self.outbox.is_empty();
-            if clock.deadline.is_some() && is_settled && received.is_empty() && sender.capacity() == QUEUE {
+            if clock.deadline.is_some() && received.is_empty() && self.is_between_turns() {
                 return Ok(Ending::Expired);
             }
             let takes_more = clock.ready.is_some() && self.outbox.is_empty();
@@ -248,6 +247,12 @@ impl Driver {
 
     fn is_busy(&self) -> bool {
         self.is_answer_due || self.framer.is_busy()
+    }
+
+    /// Sound does not count, since a microphone never pauses.
+    fn is_between_turns(&self) -> bool {
+        let is_sound = |input| matches!(input, &ModelInput::Audio(_));
+        !self.is_busy() && self.tools.is_empty() && self.outbox.iter().all(is_sound)
     }
 
     async fn take_input(&mut self, input: Option<BidiInput>) -> Result<(), BidiError> {

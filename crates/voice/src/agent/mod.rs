@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 
 use self::driver::Driver;
 pub(crate) use self::driver::describe_call;
+use crate::audio::AudioError;
 use crate::{BidiEvent, BidiInput, BidiModel, Input, Output};
 
 /// How many inputs, or events, may wait in one queue.
@@ -241,6 +242,7 @@ impl BidiError {
     pub fn hint(&self) -> Option<&str> {
         match self {
             Self::Model(error) => error.hint.as_deref(),
+            Self::Io(error) => error.downcast_ref::<AudioError>().map(|error| &*error.hint),
             _ => None,
         }
     }
