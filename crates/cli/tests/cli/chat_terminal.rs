@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use rustix::process::Signal;
 use serde_json::json;
 use strands_harness::config::Profile;
 use strands_harness::{Host, Setup};
 use strands_testkit::Response;
+use strands_tui::{VoiceBackend, VoiceControl, VoiceReport};
+use tokio::sync::mpsc::UnboundedReceiver;
 use vt100::{Color, MouseProtocolMode};
 
 use crate::chat_support::{READY, Stage, stalling, waiting_command};
@@ -37,6 +40,25 @@ fn the_terminal_is_restored_however_the_chat_ends() {
     ends_restored(stage.open(&[]).enter("/exit"), 0);
 }
 
+struct Deaf;
+
+#[strands_core::async_trait]
+impl VoiceBackend for Deaf {
+    fn voices(&self, _: &Setup) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn listen(
+        &self,
+        _: Setup,
+        _: bool,
+        _: UnboundedReceiver<VoiceControl>,
+        _: VoiceReport,
+    ) -> strands_harness::Result<()> {
+        Ok(())
+    }
+}
+
 #[test]
 fn a_panic_restores_the_terminal_before_its_message() {
     const HOME: &str = "HOME_OF_THE_CHAT_THAT_PANICS";
@@ -48,7 +70,7 @@ fn a_panic_restores_the_terminal_before_its_message() {
         let (config, options, parts) = Default::default();
         let setup =
             Setup { host, config, profile: Profile::from_json(&json!({})).unwrap().0, options, parts };
-        let chat = strands_tui::run(setup, None, tokio::sync::mpsc::unbounded_channel().1);
+        let chat = strands_tui::run(setup, None, tokio::sync::mpsc::unbounded_channel().1, Arc::new(Deaf));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
             tokio::select!(biased; _ = chat => {}, () = async {} => panic!("the reason"))
