@@ -79,7 +79,7 @@ impl World {
 
     pub(crate) fn tool(self: &Arc<Self>, tool: &SimulatedTool) -> Arc<dyn Tool> {
         let input_schema =
-            tool.input_schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+            tool.input_schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}})).into();
         let spec = ToolSpec { name: tool.name.clone(), description: tool.description.clone(), input_schema };
         Arc::new(StandIn { spec, tool: tool.clone(), world: self.clone() })
     }
