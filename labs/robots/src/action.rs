@@ -133,6 +133,6 @@ pub(crate) fn spec(real: bool) -> ToolSpec {
         names.push(json!(name));
     }
     properties["action"] = json!({ "type": "string", "enum": names });
-    spec.input_schema = json!({ "type": "object", "properties": properties, "required": ["action"] });
+    spec.input_schema = json!({ "type": "object", "properties": properties, "required": ["action"] }).into();
     spec
 }
