@@ -138,6 +138,9 @@ impl Environment {
             fs::File::open(inside(project.join(name).canonicalize()?, project)?)?
                 .take(limit)
                 .read_to_end(&mut bytes)?;
+        } else if sandbox.remote().is_none() && !sandbox.has(&sandbox.workspace().join(name)) {
+            // Opening would have the sandbox work out its rules, which takes hundreds of system calls.
+            return Err(ErrorKind::NotFound.into());
         } else {
             let path = inside(sandbox.resolve(Path::new(name))?, sandbox.workspace())?;
             sandbox.open(&path).await?.reader.take(limit).read_to_end(&mut bytes)?;
