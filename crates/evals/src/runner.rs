@@ -66,6 +66,8 @@ struct Paid<T> {
     value: T,
     spend: Spend,
     seconds: f64,
+    #[serde(default)]
+    warnings: Vec<String>,
     #[serde(skip)]
     reused: bool,
 }
@@ -154,13 +156,14 @@ impl Runner {
 
     async fn work(&self, job: &Job<'_>, task: &dyn Task) -> Result<CaseResult> {
         let run = |cx| async move { task.run(job.case, &cx).await }.boxed();
-        let Paid { value, spend, seconds, reused } = self.pay(job.key.clone(), job, run).await?;
+        let Paid { value, spend, seconds, warnings, reused } = self.pay(job.key.clone(), job, run).await?;
         let mut result = CaseResult {
             id: job.id.clone(),
             repeat: job.cx.repeat,
             case: job.case.clone(),
             spend,
             seconds,
+            warnings,
             reused,
             ..CaseResult::default()
         };
@@ -191,7 +194,7 @@ impl Runner {
             result.judge_spend += spend;
             match value {
                 Ok(diagnosis) => result.diagnosis = Some(diagnosis),
-                Err(error) => result.diagnosis_error = Some(error.message),
+                Err(error) => result.warnings.push(format!("cannot diagnose {}: {error}", job.id)),
             }
         }
         Ok(result)
@@ -231,17 +234,17 @@ impl Runner {
         work: impl FnOnce(Context) -> BoxFuture<'a, Result<T>>,
     ) -> Result<Paid<Result<T>>> {
         let place = self.store.as_ref().zip(key);
-        if let Some(Paid { value, spend, seconds, .. }) =
+        if let Some(Paid { value, spend, seconds, warnings, .. }) =
             place.as_ref().and_then(|(store, key)| store.get(key))
         {
-            return Ok(Paid { value: Ok(value), spend, seconds, reused: true });
+            return Ok(Paid { value: Ok(value), spend, seconds, warnings, reused: true });
         }
-        let (total, started) = (Arc::new(Mutex::new(Spend::default())), Instant::now());
-        let meter = total.clone();
-        let run = Run::new(move |event| {
-            if let Event::Spent(spend) = event {
-                *lock(&meter) += spend;
-            }
+        let (heard, started) = (Arc::<Mutex<(Spend, Vec<String>)>>::default(), Instant::now());
+        let listener = heard.clone();
+        let run = Run::new(move |event| match event {
+            Event::Spent(spend) => lock(&listener).0 += spend,
+            Event::Warning { text } => lock(&listener).1.push(text),
+            _ => {}
         });
         let work = AssertUnwindSafe(work(Context { run, ..job.cx.clone() })).catch_unwind();
         let limit = self.timeout.unwrap_or(Duration::MAX);
@@ -250,10 +253,11 @@ impl Runner {
             Ok(Err(_)) => Err(Error::new("it panicked")),
             Err(_) => Err(Error::new(format!("it took longer than {} s", limit.as_secs_f64()))),
         };
-        let (spend, seconds) = (*lock(&total), started.elapsed().as_millis() as f64 / 1e3);
+        let (spend, warnings) = std::mem::take(&mut *lock(&heard));
+        let seconds = started.elapsed().as_millis() as f64 / 1e3;
         if let (Ok(value), Some((store, key))) = (&value, place) {
-            store.put(&key, &Paid { value, spend, seconds, reused: false })?;
+            store.put(&key, &Paid { value, spend, seconds, warnings: warnings.clone(), reused: false })?;
         }
-        Ok(Paid { value, spend, seconds, reused: false })
+        Ok(Paid { value, spend, seconds, warnings, reused: false })
     }
 }

@@ -1,5 +1,6 @@
 //! `strands eval FILE`: runs cases against the agent, and reports.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -135,7 +136,7 @@ pub(crate) async fn run(mut args: Args, mut setup: Setup) -> Result<ExitCode> {
     }
     let experiment = Experiment::load(&args.file)?;
     if args.validate {
-        let valid = format!("{} is valid, with {} cases", args.file.display(), experiment.cases.len());
+        let valid = format!("{} is valid", args.file.display());
         let text = if args.reporting.json { console::inert_json(&experiment.to_json()?) } else { valid };
         return console::say(&text).map(|()| ExitCode::SUCCESS);
     }
@@ -194,12 +195,9 @@ async fn conduct(
             return Ok(status.into());
         }
     };
-    for result in &report.results {
-        result
-            .diagnosis_error
-            .iter()
-            .for_each(|error| console::warn(&format!("cannot diagnose {}: {error}", result.id)));
-    }
+    // Most come from the agent's start, and so with every case.
+    let warnings: BTreeSet<_> = report.results.iter().flat_map(|result| &result.warnings).collect();
+    warnings.into_iter().for_each(|warning| console::warn(warning));
     if let reused @ 1.. = report.results.iter().filter(|result| result.reused).count() {
         console::note(&format!("{reused} answers are from an earlier run; --fresh asks again"));
     }
@@ -207,9 +205,8 @@ async fn conduct(
         Ok(status) => status,
         Err(error) => return Ok(runtime_error(&error)),
     };
-    // A run that is whole is not taken up again, unless it was only part of what an earlier one began.
-    let is_whole = running.case.is_empty() && !report.results.iter().any(|result| result.has_error());
-    if running.data_store.is_none() && is_whole {
+    // A run that is whole is not taken up again.
+    if running.data_store.is_none() && !report.results.iter().any(|result| result.has_error()) {
         store.remove().unwrap_or_else(|error| console::warn(&error.message));
     }
     Ok(status)

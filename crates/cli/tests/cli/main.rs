@@ -12,6 +12,7 @@ mod chat_terminal;
 mod code;
 mod commands;
 mod context;
+mod eval;
 mod flags;
 mod hooks;
 mod interventions;

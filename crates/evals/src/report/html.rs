@@ -1,9 +1,11 @@
 //! The report as one page. It has no script and loads nothing, and its policy forbids both.
 
 use serde_json::{Value, json};
+use strands_core::{CommandResult, StopReason};
 
 use super::text::{figure, spend_text};
 use super::{CaseResult, Comparison, Estimate, Report, escape};
+use crate::NamedState;
 use crate::case::text_of;
 use crate::transcript::{self, Entry};
 
@@ -176,7 +178,7 @@ fn case(result: &CaseResult, has_repeats: bool) -> String {
                  <pre>{input}</pre><pre>{}</pre></details></div>",
                 if failed { " failed" } else { "" },
                 escape(&name),
-                escape(&result),
+                escape(&readable(&result)),
                 input = escape(&input),
             ),
         };
@@ -185,13 +187,11 @@ fn case(result: &CaseResult, has_repeats: bool) -> String {
         ("Expected output", case.expected_output.clone()),
         ("Expected", json!(case.expected_assertion)),
         ("Expected steps", json!(case.expected_trajectory)),
-        ("Expected state", json!(case.expected_environment_state)),
-        ("State", json!(output.environment_state)),
+        ("Expected state", states(&case.expected_environment_state)),
+        ("State", states(&output.environment_state)),
+        ("Warnings", (!result.warnings.is_empty()).then(|| result.warnings.join("\n")).into()),
         ("Interactions", json!(output.interactions)),
-        (
-            "Stopped by",
-            json!(output.stop_reason.filter(|reason| *reason != strands_core::StopReason::EndTurn)),
-        ),
+        ("Stopped by", json!(output.stop_reason.filter(|reason| *reason != StopReason::EndTurn))),
         ("Metadata", json!(case.metadata)),
     ];
     let facts = facts.iter().filter(|(_, value)| *value != Value::Null);
@@ -205,6 +205,20 @@ fn case(result: &CaseResult, has_repeats: bool) -> String {
             + &block("", "Fix", &cause.fix_recommendation));
     }
     html + "</div></details>\n"
+}
+
+/// A command's result as its output and status, and any other as it is.
+fn readable(result: &str) -> String {
+    let json = serde_json::from_str(result).unwrap_or_default();
+    match CommandResult::of(&json) {
+        Some(it) => format!("{}{}{}[exit {}]", it.output, it.error, it.note, it.exit_code),
+        None => result.to_owned(),
+    }
+}
+
+fn states(states: &Option<Vec<NamedState>>) -> Value {
+    let lines = states.iter().flatten().map(|it| format!("{} → {}", it.name, it.state));
+    lines.reduce(|above, line| format!("{above}\n{line}")).into()
 }
 
 fn block(class: &str, label: &str, text: &str) -> String {

@@ -51,6 +51,7 @@ struct Run {
     id: String,
     repeat: usize,
     error: Option<String>,
+    warnings: Vec<String>,
     stop_reason: Option<StopReason>,
     spend: Spend,
     judge_spend: Spend,
@@ -152,7 +153,17 @@ fn row<'a>(result: &'a CaseResult, verdict: &'a Verdict) -> Row<'a> {
         expected_environment_state: &case.expected_environment_state,
         evaluator: &verdict.evaluator,
         evaluator_type: &verdict.evaluator_type,
-        run: Run { id, repeat, error, stop_reason, spend, judge_spend, seconds, reused },
+        run: Run {
+            id,
+            repeat,
+            error,
+            warnings: result.warnings.clone(),
+            stop_reason,
+            spend,
+            judge_spend,
+            seconds,
+            reused,
+        },
     }
 }
 
@@ -160,7 +171,7 @@ fn result(row: &Value) -> Result<CaseResult> {
     fn field<T: serde::de::DeserializeOwned>(row: &Value, name: &str) -> Result<Option<T>> {
         parse(&row[name]).map_err(|error| error.within(name))
     }
-    let Run { id, repeat, error, stop_reason, spend, judge_spend, seconds, reused } =
+    let Run { id, repeat, error, warnings, stop_reason, spend, judge_spend, seconds, reused } =
         field(row, "run")?.unwrap_or_default();
     let case = Case {
         name: field(row, "name")?,
@@ -186,6 +197,7 @@ fn result(row: &Value) -> Result<CaseResult> {
         case,
         output,
         error,
+        warnings,
         spend,
         judge_spend,
         seconds,

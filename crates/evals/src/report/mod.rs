@@ -38,8 +38,8 @@ pub struct CaseResult {
     pub verdicts: Vec<Verdict>,
     /// What went wrong, if a model was asked.
     pub diagnosis: Option<Diagnosis>,
-    /// Why that model gave no diagnosis. It changes no score, and report files leave it out.
-    pub diagnosis_error: Option<String>,
+    /// What was amiss although the case ran, such as an MCP server that did not start.
+    pub warnings: Vec<String>,
     /// What the task consumed, simulators included.
     pub spend: Spend,
     /// What the judges consumed.
