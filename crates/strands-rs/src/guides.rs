@@ -12,6 +12,9 @@ mod approval {}
 #[doc = include_str!("../../../docs/sdk/decisions.md")]
 mod decisions {}
 
+#[doc = include_str!("../../../docs/evals.md")]
+mod evals {}
+
 #[doc = include_str!("../../../docs/sdk/from-python.md")]
 mod from_python {}
 

@@ -91,6 +91,9 @@ pub use strands_core::{
     State, Steering, StopReason, Storage, Tool, ToolCall, ToolContext, ToolError, ToolOutput, ToolResult,
     ToolSpec, ToolStatus, ToolUse, Unanswered, Usage, async_trait, hook, tool as tool_fn,
 };
+/// Measures an agent: cases, evaluators, simulators and reports.
+#[cfg(feature = "evals")]
+pub use strands_evals as evals;
 /// What the `strands` command, its chat and its ACP server run an agent through, for a front end of your own.
 /// [`HarnessBuilder::setup`] gives the [`Setup`](harness::Setup) to start from.
 #[cfg(feature = "harness")]
