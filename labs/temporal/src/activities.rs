@@ -111,7 +111,7 @@ impl Activities {
         })?;
         let tools = copy.prompt.tools.iter().cloned();
         let tools: Vec<_> = tools
-            .map(|(name, description, input_schema)| ToolSpec { name, description, input_schema })
+            .map(|(name, description, schema)| ToolSpec { name, description, input_schema: schema.into() })
             .collect();
         let mut fresh = RequestCache::default();
         let cache = if task.forced { &mut fresh } else { &mut copy.cache };

@@ -49,7 +49,8 @@ impl Transcripts {
     fn write(&self, ModelRequest { system, tools, messages, cache }: &mut ModelRequest<'_>) -> u64 {
         let transcript = cache.get_or_insert_with(|| {
             let mut all = lock(&self.0);
-            let tools = tools.iter().cloned().map(|tool| (tool.name, tool.description, tool.input_schema));
+            let tools =
+                tools.iter().cloned().map(|tool| (tool.name, tool.description, json!(tool.input_schema)));
             let prompt = Prompt { system: (*system).to_owned(), tools: tools.collect() };
             let new = Transcript { number: all.len() as u64, prompt, messages: 0, text: String::new() };
             let new = Arc::new(Mutex::new(new));
