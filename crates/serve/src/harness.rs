@@ -65,8 +65,7 @@ impl Server {
     /// Serves the agent that `setup` describes. A call that needs approval pauses for the client's answer.
     pub async fn harness(mut setup: Setup, files: Files, mut options: Options) -> Result<Self, Error> {
         check(&setup, files)?;
-        let digest = strands_http::sha256_hex(setup.host.workspace.as_os_str().as_bytes());
-        let root = setup.host.state_dir().join("serve").join(&digest[..16]);
+        let root = root_of(&setup);
         if setup.parts.model.is_none() && setup.parts.backend.is_none() {
             setup.profile.model = Some(model_in_force(&setup)?);
         }
@@ -109,6 +108,12 @@ impl Server {
         let made = Self::new(options, open).await;
         made.map_err(|error| error.downcast::<Error>().map_or_else(Error::new, |ours| *ours))
     }
+}
+
+/// Where a server in this workspace keeps its clients' data.
+pub(crate) fn root_of(setup: &Setup) -> PathBuf {
+    let digest = strands_http::sha256_hex(setup.host.workspace.as_os_str().as_bytes());
+    setup.host.state_dir().join("serve").join(&digest[..16])
 }
 
 fn check(setup: &Setup, files: Files) -> Result<(), Error> {
@@ -188,7 +193,7 @@ fn make_dir(path: &Path) -> Result<(), Error> {
         .map_err(|error| Error::file("create", path, error).hint("set HOME to a writable place"))
 }
 
-fn text_of(path: &Path) -> String {
+pub(crate) fn text_of(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 

@@ -11,6 +11,8 @@ mod a2a;
 mod access;
 mod agentcore;
 #[cfg(feature = "harness")]
+mod expiry;
+#[cfg(feature = "harness")]
 mod harness;
 mod http;
 mod listener;
@@ -21,6 +23,8 @@ mod session;
 pub use a2a::{A2aAgent, A2aError, A2aReply, Version};
 pub use access::Auth;
 pub use axum;
+#[cfg(feature = "harness")]
+pub use expiry::expire_sessions;
 #[cfg(feature = "harness")]
 pub use harness::Files;
 pub use server::{Options, Server};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use strands_core::CancellationToken;
 use strands_harness::{Error, Result, Setup};
-use strands_serve::{Auth, Files, Options, Server};
+use strands_serve::{Auth, Files, Options, Server, expire_sessions};
 use tokio::net::{TcpListener, TcpSocket};
 use url::Url;
 
@@ -52,6 +52,9 @@ pub(crate) struct Args {
     /// Close a session after this long without a turn; use 0 where replicas share sessions
     #[arg(long, value_name = "SECONDS", default_value_t = Options::default().idle_timeout.as_secs())]
     idle_timeout: u64,
+    /// Delete a session, with its files and memory, after this long without a turn
+    #[arg(long, value_name = "DAYS", value_parser = count)]
+    expire_after: Option<NonZeroU64>,
     /// On SIGTERM, give running turns this long to end
     #[arg(long, value_name = "SECONDS", default_value_t = Options::default().drain_timeout.as_secs())]
     drain_timeout: u64,
@@ -116,9 +119,26 @@ async fn serve(args: Args, mut setup: Setup, stop: CancellationToken) -> Result<
     // They have been shown.
     setup.options.warnings.clear();
     let files = if args.shared_files { Files::Shared } else { Files::Separate };
+    if let Some(days) = args.expire_after {
+        expire_hourly(setup.clone(), Duration::from_secs(days.get().saturating_mul(24 * 3600)))?;
+    }
     let server = Server::harness(setup, files, options).await?;
     console::note(&format!("listening on http://{address}"));
     server.serve(listener, stop).await.map_err(Error::new)
+}
+
+fn expire_hourly(setup: Setup, age: Duration) -> Result<()> {
+    // No session is this old, so this only checks the setup.
+    expire_sessions(&setup, Duration::MAX)?;
+    std::thread::spawn(move || {
+        loop {
+            if let Err(error) = expire_sessions(&setup, age) {
+                console::warn(&error.message);
+            }
+            std::thread::sleep(Duration::from_secs(3600));
+        }
+    });
+    Ok(())
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {

@@ -64,6 +64,11 @@ impl Store {
         }))
     }
 
+    /// Where its index and the turns that wait for extraction are kept.
+    pub fn state_directory(&self) -> &Path {
+        &self.state
+    }
+
     /// Every entry, by name.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let mut files: Vec<_> = self.with_index(|index| index.files().map(String::from).collect())?;

@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use serde_json::json;
 use strands_harness::SandboxMode;
 use strands_harness::permissions::PermissionMode;
-use strands_serve::{Auth, Files, Options, Server};
+use strands_serve::{Auth, Files, Options, Server, expire_sessions};
 
 use crate::{Served, World, answer, parrot, write};
 
@@ -117,4 +119,31 @@ async fn a_token_guards_all_but_the_ping_and_the_card() {
     ] {
         assert_eq!(answer(request).await.0, status);
     }
+}
+
+#[tokio::test]
+async fn a_session_expires_whole_unless_it_is_recent_or_open() {
+    let world = World::new();
+    let mut setup = world.setup(parrot());
+    setup.options.permission_mode = PermissionMode::Auto;
+    setup.profile.memory.0 = Some(Default::default());
+    let closing = Options { idle_timeout: Duration::ZERO, ..Options::default() };
+    let (closing, keeping) =
+        (Served::start(setup.clone(), closing).await, Served::start(setup.clone(), Options::default()).await);
+    answer(closing.prompt("old", write("note.txt", "plum"))).await;
+    answer(keeping.prompt("open", "x")).await;
+    let root = world.dir("home/.strands/serve").read_dir().unwrap().next().unwrap().unwrap().path();
+    let kept = || ["sessions/old", "files/old", "sessions/open"].map(|path| root.join(path).exists());
+
+    expire_sessions(&setup, Duration::from_secs(3600)).unwrap();
+    assert_eq!(kept(), [true, true, true]);
+    expire_sessions(&setup, Duration::ZERO).unwrap();
+    assert_eq!(kept(), [false, false, true]);
+    let queues = world.dir("home/.strands/memory").read_dir().unwrap().count();
+    assert_eq!(queues, 1, "only the open session's turn still waits for extraction");
+    assert_eq!(answer(closing.prompt("old", "y")).await.1["result"], "y");
+
+    setup.profile.session.0.as_mut().unwrap().dir = Some("chats".into());
+    let refusal = expire_sessions(&setup, Duration::ZERO).unwrap_err();
+    assert_eq!(refusal.message, "sessions can expire only in their usual place");
 }
