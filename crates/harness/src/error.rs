@@ -8,6 +8,7 @@ use strands_core::text::error_chain;
 use strands_core::{AgentError, ModelError, ModelErrorKind};
 
 const CONFLICT: &str = "try again when that turn has ended, and the session will go on from there";
+const HELD: &str = "wait for that process to end, or choose another --session-id";
 
 /// A result whose error is ready to show.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -38,13 +39,17 @@ impl Error {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// Whether the work was refused because another process is using the same session in a bucket.
+    /// Whether the work was refused because another process is using the same session.
     pub fn is_conflict(&self) -> bool {
-        self.hint.as_deref() == Some(CONFLICT)
+        matches!(self.hint.as_deref(), Some(CONFLICT | HELD))
     }
 
     pub(crate) fn conflict(message: &str) -> Self {
         Self::new(message).hint(CONFLICT)
+    }
+
+    pub(crate) fn held(session: &str) -> Self {
+        Self::new(format!("session `{session}` is in use by another process")).hint(HELD)
     }
 
     /// Takes the way out from `cause`, if that holds one of these errors.

@@ -8,12 +8,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use futures_util::TryFutureExt;
 use serde_json::{Value, json};
 use strands_core::hook::{BeforeToolCall, HookResult};
 use strands_core::trace::{TraceContext, Tracer, Work};
 use strands_core::{
-    Access, Approval, ApprovalRequest, CancellationToken, Event, Hook, Interrupt, Start, StopReason,
-    ToolContext, async_trait, is_yes, lock,
+    Access, Approval, ApprovalRequest, BoxError, CancellationToken, Event, Hook, Interrupt, Start,
+    StopReason, ToolContext, async_trait, is_yes, lock,
 };
 use strands_harness::{
     Command, Connections, Controller, Error, SandboxMode, Setup, Update, Updates, bucket_url, model_in_force,
@@ -103,7 +104,11 @@ impl Server {
         let open = move |key: Option<String>| {
             // Every session would repeat what is amiss in the configuration.
             let is_first = is_first.swap(false, std::sync::atomic::Ordering::Relaxed);
-            template.clone().open(key, is_first.then_some(warn))
+            let opening = template.clone().open(key, is_first.then_some(warn));
+            // At the start, the operator is to read the hint too.
+            opening.map_err(
+                move |error| if is_first { BoxError::from(error) } else { Fault::from(error).into() },
+            )
         };
         let made = Self::new(options, open).await;
         made.map_err(|error| error.downcast::<Error>().map_or_else(Error::new, |ours| *ours))
@@ -250,14 +255,11 @@ impl Session for Running {
                 Some(Update::ApprovalWithdrawn { id }) => self.questions.retain(|(open, _)| *open != id),
                 Some(Update::TurnEnded(report)) => {
                     self.questions.clear();
-                    let outcome = report.outcome.map_err(|error| match error.is_conflict() {
-                        true => Fault::Conflict(error.message),
-                        false => Fault::Failed(error.message),
-                    })?;
+                    let outcome = report.outcome.map_err(Fault::from)?;
                     let ending = Ending::silent(outcome.stop_reason);
                     return Ok(Ending { text: outcome.text, spend: report.spend, ..ending });
                 }
-                Some(Update::Failed(error)) => return Err(Fault::Failed(error.message)),
+                Some(Update::Failed(error)) => return Err(error.into()),
                 Some(Update::Closed) | None => return Err(Fault::Failed("the session has closed".into())),
                 Some(_) => {}
             }
@@ -285,6 +287,12 @@ impl Session for Running {
         if let Some(scratch) = self.scratch.take().filter(|scratch| fs::remove_dir(scratch).is_err()) {
             let _ = tokio::task::spawn_blocking(move || fs::remove_dir_all(scratch)).await;
         }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        if error.is_conflict() { Self::Conflict(error.message) } else { Self::Failed(error.message) }
     }
 }
 

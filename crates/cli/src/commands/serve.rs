@@ -49,7 +49,7 @@ pub(crate) struct Args {
     /// Keep at most this many sessions open between turns
     #[arg(long, value_name = "N", default_value_t = Options::default().max_idle_sessions)]
     max_idle_sessions: usize,
-    /// Close a session after this long without a turn; use 0 where replicas share sessions
+    /// Close a session after this long without a turn; use 0 where replicas share a directory
     #[arg(long, value_name = "SECONDS", default_value_t = Options::default().idle_timeout.as_secs())]
     idle_timeout: u64,
     /// Delete a session, with its files and memory, after this long without a turn

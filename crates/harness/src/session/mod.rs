@@ -338,8 +338,7 @@ impl Drop for Session {
 fn claim_in_directory(root: &Path, id: &str) -> Result<File> {
     let folder = root.join(id);
     claim(&folder).map_err(|error| match error {
-        TryLockError::WouldBlock => Error::new(format!("session `{id}` is in use by another process"))
-            .hint("wait for that process to end, or choose another --session-id"),
+        TryLockError::WouldBlock => Error::held(id),
         TryLockError::Error(error) => Error::file("create the session folder", &folder, error)
             .hint("choose another place with --set session.dir=DIR, or save nothing with --session off"),
     })

@@ -64,6 +64,18 @@ async fn replicas_that_share_a_store_take_turns_on_a_session() {
 }
 
 #[tokio::test]
+async fn a_session_that_another_server_holds_is_a_conflict_until_it_lets_go() {
+    let world = World::new();
+    let (holder, other) =
+        (world.serve(parrot(), Options::default()).await, world.serve(parrot(), Options::default()).await);
+    answer(holder.prompt("s", "a")).await;
+    let refusal = json!({"error": "session `s` is in use by another process"});
+    assert_eq!(answer(other.prompt("s", "b")).await, (409, refusal));
+    holder.stop().await;
+    assert_eq!(answer(other.prompt("s", "b")).await.1["result"], "a+b");
+}
+
+#[tokio::test]
 async fn a_session_that_was_closed_for_room_goes_on() {
     let world = World::new();
     let served = world.serve(parrot(), Options { max_idle_sessions: 1, ..Options::default() }).await;
