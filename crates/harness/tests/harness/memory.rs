@@ -28,8 +28,12 @@ async fn every_fifth_turn_starts_an_extraction_that_the_session_counts() {
     while fs::read(&file).unwrap_or_default().is_empty() {
         tokio::time::sleep(std::time::Duration::from_millis(5)).await;
     }
-    chat.until_event(|event| matches!(event, Event::Spent(spend) if spend.usage.input_tokens == Some(700)))
-        .await;
+    // It may have ended while the fifth turn was being saved.
+    let is_paid =
+        |event: &Event| matches!(event, Event::Spent(spend) if spend.usage.input_tokens == Some(700));
+    if !chat.seen.iter().any(|update| matches!(update, Update::Event(event) if is_paid(event))) {
+        chat.until_event(is_paid).await;
+    }
     assert_eq!(texts(model.requests().last().unwrap())[0].matches("user: turn").count(), 5);
     chat.close().await;
 
