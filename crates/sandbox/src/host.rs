@@ -36,6 +36,7 @@ impl HostSandbox {
     /// Checks the policy. No process starts yet.
     pub fn new(mut policy: Policy) -> io::Result<Self> {
         policy.resolve_directories()?;
+        policy.check_root_links()?;
         let scope = Arc::new(Scope {
             policy,
             rules: Mutex::default(),
@@ -150,7 +151,8 @@ impl Sandbox for HostSandbox {
             Ok(rest) => self.scope.rules()?.temp.join(rest),
             Err(_) => path.to_owned(),
         };
-        links::resolve(&policy.workspace.join(path))
+        let read_link = |path: &Path| links::read(path, &policy.root_links);
+        links::resolve_from(PathBuf::new(), &policy.workspace.join(path), read_link)
     }
 }
 

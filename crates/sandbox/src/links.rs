@@ -1,5 +1,6 @@
 //! Where symbolic links lead, and what other names a file has.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
@@ -13,6 +14,11 @@ const MAX_LINKS: usize = 40;
 /// Follows the links in an absolute path as far as they exist, and removes `.` and `..`.
 pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
     resolve_from(PathBuf::new(), path, |path| fs::read_link(path))
+}
+
+/// Where the link at `path` leads, be it the host's or one of `root_links`.
+pub(crate) fn read(path: &Path, root_links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<PathBuf> {
+    root_links.get(path).map_or_else(|| fs::read_link(path), |target| Ok(target.clone()))
 }
 
 /// As [`resolve`], from a resolved directory and with the caller's view of the links.

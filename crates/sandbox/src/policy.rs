@@ -1,5 +1,6 @@
 //! What the user asks of the sandbox, and how much of it the kernel can give.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -32,6 +33,9 @@ pub struct Policy {
     pub hidden: Vec<PathBuf>,
     /// Readable although inside something hidden, besides the skills in `~/.strands`.
     pub readable: Vec<PathBuf>,
+    /// Links that only the sandbox has, such as `/app`, and the absolute paths that they lead to. Each stands
+    /// directly in `/`, in place of what the host has there. They take [`Enforcement::Full`] on Linux.
+    pub root_links: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Policy {
@@ -48,6 +52,7 @@ impl Policy {
             protected: Vec::new(),
             hidden: Vec::new(),
             readable: Vec::new(),
+            root_links: BTreeMap::new(),
         }
     }
 
@@ -60,6 +65,25 @@ impl Policy {
         self.workspace = existing(&self.workspace, "the workspace")?;
         for path in &mut self.allow_write {
             *path = existing(&self.workspace.join(&path), "a writable directory")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_root_links(&self) -> io::Result<()> {
+        for (link, target) in &self.root_links {
+            let mut needed = self.root_links.values().chain([&self.workspace, &self.temp_dir]);
+            let fault = if !cfg!(target_os = "linux") || self.mode == Mode::Off {
+                "that takes the sandbox of Linux"
+            } else if link.parent() != Some(Path::new("/")) || link.file_name().is_none() {
+                "it is not directly in `/`"
+            } else if !target.is_absolute() {
+                "it leads to a relative path"
+            } else if needed.any(|path| path.starts_with(link)) {
+                "it would hide a directory that commands need"
+            } else {
+                continue;
+            };
+            return Err(io::Error::other(format!("cannot provide `{}`: {fault}", link.display())));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //!
 //! File operations, mounts, Landlock, the supervisor and Seatbelt all take their answers from here.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -82,6 +83,8 @@ pub(crate) struct Rules {
     workspace: PathBuf,
     /// This file would make git take the workspace itself for a git directory.
     pub(crate) head: PathBuf,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub(crate) root_links: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Rules {
@@ -134,6 +137,7 @@ impl Rules {
             git_dir,
             workspace: workspace.clone(),
             head: workspace.join("HEAD"),
+            root_links: policy.root_links.clone(),
         }
     }
 

@@ -62,7 +62,8 @@ impl Jail {
     /// Starts with the strongest confinement that the kernel allows.
     pub(crate) fn start(policy: Policy, rules: Arc<Rules>) -> io::Result<Self> {
         let mut failure = Errno::NOSYS.into();
-        for namespaces in Namespaces::choices(&policy).map(Some).chain([None]) {
+        let landlock_alone = policy.root_links.is_empty().then_some(None);
+        for namespaces in Namespaces::choices(&policy).map(Some).chain(landlock_alone) {
             let network = match namespaces {
                 _ if policy.allow_network => Network::Open,
                 Some(Namespaces { network: true, .. }) => Network::Private,
@@ -77,7 +78,12 @@ impl Jail {
                 }
             }
         }
-        Err(io::Error::other(format!("neither namespaces nor Landlock could be set up: {failure}")))
+        Err(io::Error::other(match policy.root_links.keys().next() {
+            Some(link) => {
+                format!("`{}` takes namespaces, which could not be set up: {failure}", link.display())
+            }
+            None => format!("neither namespaces nor Landlock could be set up: {failure}"),
+        }))
     }
 
     pub(crate) fn enforcement(&self) -> Enforcement {
@@ -124,7 +130,7 @@ impl Cell {
         };
         let (launcher, listener, walls) = if let Some(namespaces) = namespaces {
             let (view, ruleset, identity) = (View::new(rules), Ruleset::writes(rules), namespaces.identity());
-            let mut mounts = view.whole();
+            let mut mounts = view.whole(&rules.root_links)?;
             let confine = || {
                 let [user, mount] = namespaces.set_up(&identity, &mut mounts)?;
                 Ok([Some(lock(&ruleset)?), Some(user), Some(mount)])

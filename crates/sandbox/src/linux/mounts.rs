@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -84,12 +85,13 @@ impl View {
     }
 
     /// The mounts for a new namespace.
-    pub(super) fn whole(&self) -> Mounts {
+    pub(super) fn whole(&self, root_links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Mounts> {
         // A mount on `/` would go unseen, so `/` is left as it is if it is to be writable.
         let (root, rest): (Vec<_>, Vec<_>) =
             self.entries.iter().cloned().partition(|entry| entry.path.parent().is_none());
         let seal_root = !root.iter().any(|entry| entry.cover == Cover::Layer(Access::Write));
-        Mounts { is_new: true, seal_root, list: plan(&rest) }
+        let new_root = (!root_links.is_empty()).then(|| NewRoot::plan(root_links)).transpose()?;
+        Ok(Mounts { is_new: true, seal_root, list: plan(&rest), new_root })
     }
 
     /// Has `apply` cover the files that have appeared or been replaced. False if that takes a new namespace.
@@ -106,7 +108,7 @@ impl View {
             return false;
         }
         let list = plan(&changed);
-        if !list.is_empty() && !apply(&mut Mounts { is_new: false, seal_root: false, list }) {
+        if !list.is_empty() && !apply(&mut Mounts { is_new: false, seal_root: false, list, new_root: None }) {
             return false;
         }
         for changed in changed {
@@ -124,6 +126,13 @@ pub(super) struct Mounts {
     seal_root: bool,
     /// Outer ones first.
     list: Vec<Mount>,
+    new_root: Option<NewRoot>,
+}
+
+/// A `/` with more links than the host's, which cannot be written to. It is laid over the finished view.
+struct NewRoot {
+    directories: Vec<Mount>,
+    links: Vec<(CString, CString)>,
 }
 
 struct Mount {
@@ -185,7 +194,41 @@ impl Mounts {
         if self.seal_root {
             restrict(CWD, c"/", READ_ONLY)?;
         }
-        self.list.iter_mut().try_for_each(|mount| unless_gone(mount.attach()))
+        self.list.iter_mut().try_for_each(|mount| unless_gone(mount.attach()))?;
+        self.new_root.iter_mut().try_for_each(NewRoot::enter)
+    }
+}
+
+impl NewRoot {
+    fn plan(root_links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Self> {
+        let (mut links, mut directories) = (root_links.clone(), Vec::new());
+        for entry in Path::new("/").read_dir()? {
+            let path = entry?.path();
+            match path.read_link() {
+                Ok(target) => _ = links.entry(path).or_insert(target),
+                Err(_) if path.is_dir() && !links.contains_key(&path) => {
+                    let source = Source::Copy { from: c_path(&path), attributes: 0, tree: None };
+                    directories.push(Mount { path: c_path(&path), source });
+                }
+                Err(_) => {}
+            }
+        }
+        let links = links.iter().map(|(link, target)| (c_path(link), c_path(target))).collect();
+        Ok(Self { directories, links })
+    }
+
+    fn enter(&mut self) -> Result<(), Errno> {
+        self.directories.iter_mut().try_for_each(Mount::take_copy)?;
+        rustix::mount::mount(c"tmpfs", c"/", c"tmpfs", MountFlags::NOSUID, c"mode=755")?;
+        // Only `..` leads onto a mount that covers `/`. A process that joins the namespace starts there anyway.
+        rustix::process::chroot(c"/..")?;
+        rustix::process::chdir(c"/")?;
+        for mount in &self.directories {
+            rustix::fs::mkdir(&*mount.path, Mode::from_raw_mode(0o755))?;
+        }
+        self.links.iter().try_for_each(|(link, target)| rustix::fs::symlink(&**target, &**link))?;
+        restrict(CWD, c"/", READ_ONLY)?;
+        self.directories.iter_mut().try_for_each(Mount::attach)
     }
 }
 

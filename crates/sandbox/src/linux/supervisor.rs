@@ -26,7 +26,7 @@ pub(super) fn start(listener: OwnedFd, rules: Arc<Rules>, sockets: Arc<Sockets>)
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
     let listener = Arc::new(listener);
     let serve = move || {
-        while let Some(call) = Call::next(&listener) {
+        while let Some(call) = Call::next(&listener, &rules) {
             match call.number() {
                 libc::SYS_socket => call.answer(sockets.create(&call)),
                 libc::SYS_listen => call.answer(sockets.listen(&call)),
@@ -50,10 +50,11 @@ pub(super) enum Answer {
 pub(super) struct Call {
     listener: Arc<OwnedFd>,
     notice: libc::seccomp_notif,
+    rules: Arc<Rules>,
 }
 
 impl Call {
-    fn next(listener: &Arc<OwnedFd>) -> Option<Self> {
+    fn next(listener: &Arc<OwnedFd>, rules: &Arc<Rules>) -> Option<Self> {
         loop {
             let mut polled = [PollFd::new(listener, PollFlags::IN)];
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None)).ok()?;
@@ -68,7 +69,7 @@ impl Call {
             };
             // It fails if the caller was interrupted meanwhile.
             if result == 0 {
-                return Some(Self { listener: listener.clone(), notice });
+                return Some(Self { listener: listener.clone(), notice, rules: rules.clone() });
             }
         }
     }
@@ -121,14 +122,14 @@ impl Call {
         }
     }
 
-    /// The caller sees the host's links, except in `/proc` and `/dev`.
+    /// The caller sees the host's links, except in `/proc` and `/dev`, and those of the policy.
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
         match path.strip_prefix("/proc/self").or(path.strip_prefix("/proc/thread-self")) {
             Ok(own) => fs::read_link(self.proc(own)),
             Err(_) if path.starts_with("/proc") || path.starts_with("/dev") => {
                 fs::read_link(self.proc("root").join(path.strip_prefix("/").unwrap_or(path)))
             }
-            Err(_) => fs::read_link(path),
+            Err(_) => links::read(path, &self.rules.root_links),
         }
     }
 

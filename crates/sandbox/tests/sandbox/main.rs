@@ -7,5 +7,6 @@ mod git;
 mod hosts;
 mod network;
 mod processes;
+mod root_links;
 mod secrets;
 mod writes;
