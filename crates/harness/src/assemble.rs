@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use strands_core::{Agent, AgentBuilder, Tool};
+use strands_core::{Agent, AgentBuilder, Tool, ToolSpec};
 use strands_models::Effort;
 use strands_tools::{CodeOptions, MediaTags, SearchEngine};
 
@@ -92,6 +92,12 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
 
     if is_lean {
         lean::drop_unasked_tools(&mut agent, &services.setup);
+    }
+    for tool in &mut agent.tools {
+        if let Some(description) = config.tool_descriptions.get(&tool.spec().name).cloned() {
+            let spec = ToolSpec { description, ..tool.spec().clone() };
+            *tool = Arc::new(lean::Reworded { tool: tool.clone(), spec });
+        }
     }
     // Last, since it wraps the tools that are there.
     if !is_lean || config.background_tasks != Switch::default() {

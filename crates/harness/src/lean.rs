@@ -106,18 +106,18 @@ pub(crate) fn shorten_tools(agent: &mut AgentBuilder) {
             properties.retain(|parameter, _| parameters.contains(&parameter.as_str()));
             properties.values_mut().for_each(|rules| *rules = json!({"type": rules["type"]}));
         });
-        *tool = Arc::new(Brief { tool: tool.clone(), spec });
+        *tool = Arc::new(Reworded { tool: tool.clone(), spec });
     }
 }
 
-/// A tool with a shorter spec.
-struct Brief {
-    tool: Arc<dyn Tool>,
-    spec: ToolSpec,
+/// A tool with another spec.
+pub(crate) struct Reworded {
+    pub(crate) tool: Arc<dyn Tool>,
+    pub(crate) spec: ToolSpec,
 }
 
 #[async_trait]
-impl Tool for Brief {
+impl Tool for Reworded {
     fn spec(&self) -> &ToolSpec {
         &self.spec
     }

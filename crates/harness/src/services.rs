@@ -251,11 +251,11 @@ fn connect(
     name: &str,
     settings: &ModelSettings,
 ) -> Result<Arc<dyn Model>> {
-    let model = match &setup.parts.model {
-        Some(model) => model.clone(),
-        None => providers.connect(name, settings)?,
+    let (name, model) = match &setup.parts.model {
+        Some(model) => (model.id(), Ok(model.clone())),
+        None => (name, providers.connect(name, settings)),
     };
-    Ok(setup.parts.model_layer.iter().fold(model, |model, wrap| wrap(model)))
+    Ok(setup.parts.model_layer.iter().fold(model, |model, wrap| wrap(name, model))?)
 }
 
 /// The model called `name`, or else the agent's own, for work outside a session.

@@ -1,12 +1,13 @@
 //! Everything that decides what a session is like, gathered before it starts.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
 use strands_core::trace::Tracer;
-use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, Sandbox, Tool};
+use strands_core::{Env, Hook, Intervention, Limits, Middleware, Model, ModelError, Sandbox, Tool};
 use strands_storage::S3Storage;
 
 use crate::config::{Config, Profile, ProfileSource};
@@ -71,8 +72,9 @@ pub struct Parts {
 /// Gathers the run's flags and variables again, over this configuration.
 pub type Regather = Arc<dyn Fn(Config) -> crate::Result<Setup> + Send + Sync>;
 
-/// Wraps a model in another.
-pub type ModelLayer = Arc<dyn Fn(Arc<dyn Model>) -> Arc<dyn Model> + Send + Sync>;
+/// Gives the model of a name. It is passed the real one, or why there is none, such as a missing key.
+pub type ModelLayer =
+    Arc<dyn Fn(&str, Result<Arc<dyn Model>, ModelError>) -> Result<Arc<dyn Model>, ModelError> + Send + Sync>;
 
 /// Wraps a sandbox in another.
 pub type SandboxLayer = Arc<dyn Fn(Arc<dyn Sandbox>) -> Arc<dyn Sandbox> + Send + Sync>;
@@ -124,6 +126,8 @@ pub struct Options {
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.
     pub allow_write: Vec<PathBuf>,
+    /// Links in `/` that only the host's sandbox has, such as `/app`, and where they lead.
+    pub root_links: BTreeMap<PathBuf, PathBuf>,
     /// Secret-looking variables that commands get all the same.
     pub pass_env: Vec<String>,
     /// The user's home, if [`Host::home`] is a stand-in. Its credentials stay hidden from commands.

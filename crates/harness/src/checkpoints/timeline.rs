@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use similar::TextDiff;
-use strands_core::AgentError;
+use strands_core::{AgentError, Message};
 use strands_storage::checkpoint::{self, CheckpointId, Checkpoints, Comparison, Overwrite, Version};
 
 use super::{NOTE_PREFIX, Note, describe, some_of};
@@ -156,14 +156,24 @@ impl Timeline {
     /// How the files that turns changed now differ from what they were before `turn`, or before the session.
     /// Turns whose checkpoints are missing are passed over.
     pub fn diff(&self, turn: Option<usize>) -> Result<Vec<FileDiff>> {
-        let turns = self.history()?.turns;
-        let first = turn.map_or(Ok(0), |number| index_of(number, &turns))?;
-        let ids = self.saved(&turns, first)?.ids;
-        let files = if ids.is_empty() { Vec::new() } else { self.store.compare(&ids, MAX_DIFF_BYTES)? };
-        Ok(files
+        Ok(self
+            .compare(turn)?
             .into_iter()
             .map(|file| FileDiff { patch: patch(&file, &self.secrets), path: file.path })
             .collect())
+    }
+
+    /// What [`Self::diff`] is made from. Secrets are not masked.
+    pub fn compare(&self, turn: Option<usize>) -> Result<Vec<Comparison>> {
+        let turns = self.history()?.turns;
+        let first = turn.map_or(Ok(0), |number| index_of(number, &turns))?;
+        let ids = self.saved(&turns, first)?.ids;
+        Ok(if ids.is_empty() { Vec::new() } else { self.store.compare(&ids, MAX_DIFF_BYTES)? })
+    }
+
+    /// Every prompt and reply, those that were compacted too. The results of tools are left out.
+    pub fn transcript(&self) -> Result<Vec<Arc<Message>>> {
+        self.session.transcript()
     }
 
     /// The files that a rewind may touch, relative to the workspace.

@@ -130,7 +130,7 @@ pub fn all_known<'a>(names: impl IntoIterator<Item = &'a String>, known: &[&str]
 }
 
 /// The value at `keys`. Whatever is on the way and is not an object becomes one.
-pub(crate) fn slot<'a>(root: &'a mut Value, keys: &[&str]) -> &'a mut Value {
+pub fn slot<'a>(root: &'a mut Value, keys: &[&str]) -> &'a mut Value {
     keys.iter().fold(root, |value, key| {
         if !value.is_object() {
             *value = Map::new().into();

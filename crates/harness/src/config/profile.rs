@@ -1,5 +1,6 @@
 //! The portable profile: what an agent is, whichever machine runs it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -119,6 +120,8 @@ pub struct MemoryConfig {
 pub struct AgentConfig {
     /// Replaces the whole prompt, `instructions` included.
     pub system_prompt: Option<String>,
+    /// Replaces what the model is told about these tools.
+    pub tool_descriptions: BTreeMap<String, String>,
     /// Whether the tool calls of one reply run together or one after another.
     pub tool_executor: Executor,
     /// How many tool calls may run at once, if set.
@@ -252,8 +255,9 @@ impl Default for Profile {
 
 impl AgentConfig {
     /// The fields that are read here.
-    pub const FIELDS: [&str; 7] = [
+    pub const FIELDS: [&str; 8] = [
         "systemPrompt",
+        "toolDescriptions",
         "toolExecutor",
         "maxParallelTools",
         "backgroundTasks",

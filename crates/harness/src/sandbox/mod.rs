@@ -183,6 +183,13 @@ fn cannot_set_up(error: io::Error) -> Error {
     Error::new(format!("cannot set up the sandbox: {error}")).hint("check --dir and --allow-write")
 }
 
+impl Setup {
+    /// What a session's commands may touch on the host, for running others under the same limits.
+    pub fn sandbox_policy(&self) -> Policy {
+        policy(self)
+    }
+}
+
 fn policy(setup: &Setup) -> Policy {
     let Setup { host, options, .. } = setup;
     let mode = match options.sandbox {
@@ -196,6 +203,7 @@ fn policy(setup: &Setup) -> Policy {
     policy.env = secrets::command_env(setup);
     policy.allow_network = options.allow_network;
     policy.allow_write.clone_from(&options.allow_write);
+    policy.root_links.clone_from(&options.root_links);
     policy.protected = setup
         .session_dir()
         .into_iter()

@@ -1,7 +1,9 @@
 //! Replays a journal's records into the session as it now stands.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
-use strands_core::{Change, Conversation, Spend, StopReason};
+use strands_core::{Change, Conversation, Message, Spend, StopReason};
 
 use super::journal::{Contents, Record};
 
@@ -129,6 +131,16 @@ impl History {
                 .for_each(|at| *at = *at - end + start + messages.len());
         }
     }
+}
+
+/// Each prompt and reply that no rewind took back, as it was before any compaction.
+pub(super) fn transcript(Contents { mut records, .. }: Contents) -> Vec<Arc<Message>> {
+    let positions = live_positions(&records);
+    let message = |position: usize| match records[position].take() {
+        Some(Record::Change(Change::Message(message))) => Some(message),
+        _ => None,
+    };
+    positions.into_iter().filter_map(message).collect()
 }
 
 /// The positions of the records that lead to the last one, in order: rewinds skip what they undid.

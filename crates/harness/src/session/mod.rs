@@ -23,7 +23,7 @@ use remote::{Remote, Wanted};
 use serde_json::Value;
 pub(crate) use shown::Shown;
 use strands_core::text::clip;
-use strands_core::{AgentError, Change, Recorder, Spend, StopReason, Storage, async_trait, lock};
+use strands_core::{AgentError, Change, Message, Recorder, Spend, StopReason, Storage, async_trait, lock};
 use strands_storage::{LocalFileStorage, create_private_dir, write_private};
 use tokio::task::spawn_blocking;
 
@@ -198,9 +198,7 @@ impl Session {
     ///
     /// What a process that died had shown and not recorded joins the journal first.
     pub fn load(self: &Arc<Self>) -> Result<History> {
-        let mut contents = lock(&self.journal.file).read().map_err(|error| {
-            Error::file("read", &self.folder.join(JOURNAL), error).hint("choose another --session-id")
-        })?;
+        let mut contents = self.read()?;
         for change in self.journal.shown.leftover(&contents.records) {
             self.append(&Record::Change(&change)).map_err(AgentError::Record)?;
             contents.records.push(Some(Record::Change(change)));
@@ -209,6 +207,16 @@ impl Session {
         let mut history = History::replay(contents);
         history.conversation.record_to(self.clone());
         Ok(history)
+    }
+
+    pub(crate) fn transcript(&self) -> Result<Vec<Arc<Message>>> {
+        self.read().map(history::transcript)
+    }
+
+    fn read(&self) -> Result<journal::Contents> {
+        lock(&self.journal.file).read().map_err(|error| {
+            Error::file("read", &self.folder.join(JOURNAL), error).hint("choose another --session-id")
+        })
     }
 
     /// Takes in what other processes have added in the bucket. If there is any, it gives `true`, and the session
