@@ -11,6 +11,7 @@ use strands_harness::{Command, Controller, SandboxMode, SessionInfo, Setup, Upda
 use tempfile::TempDir;
 
 use crate::dialogue::{Rig, Speaker, Subject, play};
+use crate::scope::Scope;
 use crate::{Case, Context, Error, Models, Result, Task, TaskOutput, workspace};
 
 /// Runs each case on a new session of the agent that a [`Setup`] describes.
@@ -69,12 +70,22 @@ impl HarnessTask {
         play(&setup, case, cx).await
     }
 
-    /// A new directory with the case's files. Unless it brings a directory, it has the project's instructions too.
-    fn prepare(&self, case: &Case) -> Result<(TempDir, PathBuf)> {
-        if let SandboxMode::Remote(remote) = &self.setup.options.sandbox {
-            return Err(Error::new(format!("cases cannot each have a workspace of their own in {remote}"))
-                .hint("use --sandbox workspace or --sandbox shell"));
-        }
+    /// What the agent is like once it has started.
+    pub(crate) async fn describe(&self) -> Result<Box<SessionInfo>> {
+        let (_directory, path) = self.prepare(&Case::default())?;
+        let mut live =
+            Live::start(self.setup_in(&path), Rig { tools: Vec::new(), hooks: Vec::new() }).await?;
+        let info = loop {
+            if let Update::Ready(info) = live.next().await? {
+                break info;
+            }
+        };
+        live.close().await;
+        Ok(info)
+    }
+
+    /// A private directory and its real path. A recording knows such a path by the form of its name.
+    pub(crate) fn scratch(&self) -> Result<(TempDir, PathBuf)> {
         let parent = &self.setup.host.temp_dir;
         let create = || {
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
@@ -82,8 +93,16 @@ impl HarnessTask {
                 tempfile::Builder::new().prefix("strands-eval-").permissions(private).tempdir_in(parent)?;
             directory.path().canonicalize().map(|path| (directory, path))
         };
-        let (directory, path) =
-            create().map_err(|error| Error::file("create a workspace in", parent, error))?;
+        create().map_err(|error| Error::file("create a workspace in", parent, error))
+    }
+
+    /// A new directory with the case's files. Unless it brings a directory, it has the project's instructions too.
+    fn prepare(&self, case: &Case) -> Result<(TempDir, PathBuf)> {
+        if let SandboxMode::Remote(remote) = &self.setup.options.sandbox {
+            return Err(Error::new(format!("cases cannot each have a workspace of their own in {remote}"))
+                .hint("use --sandbox workspace or --sandbox shell"));
+        }
+        let (directory, path) = self.scratch()?;
         if let Some((name, source)) = self.instructions().filter(|_| case.workspace.is_none()) {
             fs::copy(&source, path.join(name)).map_err(|error| Error::file("copy", &source, error))?;
         }
@@ -107,15 +126,8 @@ impl Task for HarnessTask {
 
     /// Starts the agent once, so that it covers what the profile only names, and a bad profile is one error.
     async fn fingerprint(&self) -> Result<Option<String>> {
-        let (_directory, path) = self.prepare(&Case::default())?;
-        let mut live =
-            Live::start(self.setup_in(&path), Rig { tools: Vec::new(), hooks: Vec::new() }).await?;
-        let info = loop {
-            if let Update::Ready(info) = live.next().await? {
-                break info;
-            }
-        };
-        live.close().await;
+        let info = self.describe().await?;
+        let path = info.setup.host.workspace.clone();
         let SessionInfo { model, tools, skills, .. } = *info;
         let Setup { host, config, profile, options, .. } = &self.setup;
         let project = self.setup.project();
@@ -175,6 +187,7 @@ impl Live {
         if setup.parts.backend.is_some() && (!rig.tools.is_empty() || rig.hooks.len() > 1) {
             return Err(Error::new("`tools` and `effects` cannot reach an agent that is another program"));
         }
+        setup.parts.model_layer = setup.parts.model_layer.map(Scope::carry_into);
         setup.parts.tools.extend(rig.tools);
         setup.parts.hooks.extend(rig.hooks);
         let (controller, updates) = Controller::start(setup).await?;

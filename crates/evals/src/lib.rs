@@ -5,6 +5,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "harness")]
+pub mod benchmark;
 mod case;
 mod context;
 mod diagnosis;
@@ -15,9 +17,14 @@ pub mod evaluators;
 mod experiment;
 #[cfg(feature = "harness")]
 mod harness;
+#[cfg(feature = "harness")]
+pub mod optimize;
+#[cfg(feature = "harness")]
+pub mod recording;
 pub mod report;
 mod runner;
 pub mod simulation;
+mod scope;
 mod store;
 mod task;
 pub mod trajectory;

@@ -13,6 +13,7 @@ use strands_core::{Event, Run, Spend, lock};
 use strands_http::sha256_hex;
 
 use crate::case::Ids;
+use crate::scope::Scope;
 use crate::{
     AnyEvaluator, Case, CaseResult, Context, Diagnoser, Error, Experiment, Models, Report, Result, Store,
     Task, TaskOutput, Verdict, workspace,
@@ -70,6 +71,12 @@ struct Paid<T> {
     warnings: Vec<String>,
     #[serde(skip)]
     reused: bool,
+}
+
+impl Job<'_> {
+    fn scope(&self, is_judge: bool) -> Scope {
+        Scope { case: self.id.clone(), repeat: self.cx.repeat, is_judge }
+    }
 }
 
 impl Default for Runner {
@@ -209,7 +216,9 @@ impl Runner {
         let key = evaluator
             .model(&self.models)?
             .and_then(|model| self.key_of(job, output, json!([evaluator, model])));
-        let evaluate = |cx| async move { evaluator.evaluate(job.case, output, &cx).await }.boxed();
+        let evaluate = |cx| {
+            async move { job.scope(true).around(evaluator.evaluate(job.case, output, &cx)).await }.boxed()
+        };
         let Paid { value, spend, .. } = self.pay(key, job, evaluate).await?;
         let verdict = match value {
             Ok(scores) => Verdict::new(evaluator, scores),

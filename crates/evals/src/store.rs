@@ -36,12 +36,7 @@ impl Store {
     /// Opens the file, or creates it and its directory. With `reuse` off, what it holds is left unread.
     pub fn open(path: &Path, reuse: bool) -> Result<Self> {
         let open = || {
-            path.parent().map(fs::create_dir_all).transpose()?;
-            let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
-            file.try_lock().map_err(|error| match error {
-                TryLockError::WouldBlock => io::Error::other("another run is using it"),
-                TryLockError::Error(error) => error,
-            })?;
+            let mut file = open_alone(path)?;
             let mut earlier = HashMap::new();
             for line in BufReader::new(&file).split(b'\n').take_while(|_| reuse) {
                 if let Ok(Record { version: VERSION, key, value }) = serde_json::from_slice(&line?) {
@@ -70,4 +65,15 @@ impl Store {
         line.push(b'\n');
         lock(&self.file).write_all(&line).map_err(|error| Error::file("keep results in", &self.path, error))
     }
+}
+
+/// Opens a file for reading and appending, or creates it and its directory, and keeps other runs from it.
+pub(crate) fn open_alone(path: &Path) -> io::Result<File> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another run is using it"),
+        TryLockError::Error(error) => error,
+    })?;
+    Ok(file)
 }
