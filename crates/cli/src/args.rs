@@ -256,7 +256,7 @@ pub(crate) fn count(text: &str) -> Result<NonZeroU64, &'static str> {
     text.trim().parse().map_err(|_| "expected a whole number above 0")
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
     amount
         .filter(|amount| amount.is_finite() && *amount > 0.0)

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use strands_core::{Agent, Block, Model, Output, Run, Start};
 
+use crate::scope::Scope;
 use crate::{Error, Result};
 
 /// How often a model may give an answer of the wrong form.
@@ -14,7 +15,7 @@ const ATTEMPTS: u32 = 3;
 
 /// Where judges and simulators get their models.
 #[derive(Clone)]
-pub struct Models(Arc<Connect>);
+pub struct Models(Arc<Connect>, Scope);
 
 type Connect = dyn Fn(Option<&str>) -> Result<Arc<dyn Model>> + Send + Sync;
 
@@ -37,12 +38,17 @@ pub struct Context {
 impl Models {
     /// `connect` is given the name that an evaluator or simulator asks for, if it asks for one.
     pub fn new(connect: impl Fn(Option<&str>) -> Result<Arc<dyn Model>> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(connect))
+        Self(Arc::new(connect), Scope::default())
     }
 
     /// One model, whatever is asked for.
     pub fn only(model: Arc<dyn Model>) -> Self {
         Self::new(move |_| Ok(model.clone()))
+    }
+
+    /// The same models, for one case. A simulated tool asks them from a task that is not the case's own.
+    pub(crate) fn within(&self, scope: Scope) -> Self {
+        Self(self.0.clone(), scope)
     }
 
     /// The model called `name`, or else the usual one.
@@ -69,8 +75,12 @@ impl Context {
         output: Output<T>,
     ) -> Result<T> {
         let mut agent = Agent::builder(self.models.get(model)?).system_prompt(system).build();
-        let (_, answer) =
-            agent.start_typed(Start::Input(prompt), output.attempts(ATTEMPTS), &self.run).await?;
+        let (_, answer) = self
+            .models
+            .1
+            .clone()
+            .around(agent.start_typed(Start::Input(prompt), output.attempts(ATTEMPTS), &self.run))
+            .await?;
         answer
             .ok_or_else(|| Error::new(format!("{} gave no answer of the required form", agent.model().id())))
     }

@@ -163,7 +163,8 @@ impl Runner {
 
     async fn work(&self, job: &Job<'_>, task: &dyn Task) -> Result<CaseResult> {
         let run = |cx| async move { task.run(job.case, &cx).await }.boxed();
-        let Paid { value, spend, seconds, warnings, reused } = self.pay(job.key.clone(), job, run).await?;
+        let Paid { value, spend, seconds, warnings, reused } =
+            self.pay(job.key.clone(), job, job.scope(false), run).await?;
         let mut result = CaseResult {
             id: job.id.clone(),
             repeat: job.cx.repeat,
@@ -197,7 +198,7 @@ impl Runner {
             );
             let diagnosed = &result;
             let diagnose = |cx| async move { diagnoser.diagnose(diagnosed, &cx).await }.boxed();
-            let Paid { value, spend, .. } = self.pay(key, job, diagnose).await?;
+            let Paid { value, spend, .. } = self.pay(key, job, job.scope(true), diagnose).await?;
             result.judge_spend += spend;
             match value {
                 Ok(diagnosis) => result.diagnosis = Some(diagnosis),
@@ -216,10 +217,8 @@ impl Runner {
         let key = evaluator
             .model(&self.models)?
             .and_then(|model| self.key_of(job, output, json!([evaluator, model])));
-        let evaluate = |cx| {
-            async move { job.scope(true).around(evaluator.evaluate(job.case, output, &cx)).await }.boxed()
-        };
-        let Paid { value, spend, .. } = self.pay(key, job, evaluate).await?;
+        let evaluate = |cx| async move { evaluator.evaluate(job.case, output, &cx).await }.boxed();
+        let Paid { value, spend, .. } = self.pay(key, job, job.scope(true), evaluate).await?;
         let verdict = match value {
             Ok(scores) => Verdict::new(evaluator, scores),
             Err(error) => Verdict::failed(evaluator, format!("Evaluator error: {error}")),
@@ -240,6 +239,7 @@ impl Runner {
         &self,
         key: Option<String>,
         job: &Job<'_>,
+        scope: Scope,
         work: impl FnOnce(Context) -> BoxFuture<'a, Result<T>>,
     ) -> Result<Paid<Result<T>>> {
         let place = self.store.as_ref().zip(key);
@@ -255,7 +255,8 @@ impl Runner {
             Event::Warning { text } => lock(&listener).1.push(text),
             _ => {}
         });
-        let work = AssertUnwindSafe(work(Context { run, ..job.cx.clone() })).catch_unwind();
+        let cx = Context { run, models: self.models.within(scope.clone()), ..job.cx.clone() };
+        let work = AssertUnwindSafe(scope.around(work(cx))).catch_unwind();
         let limit = self.timeout.unwrap_or(Duration::MAX);
         let value = match tokio::time::timeout(limit, work).await {
             Ok(Ok(value)) => value,

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use strands_evals::benchmark::Benchmark;
 use strands_evals::report::{self, Comparison};
-use strands_evals::{
-    Confidence, Diagnoser, Experiment, HarnessTask, Models, Progress, Report, Runner, Store, Task,
-};
+use strands_evals::{Confidence, Diagnoser, Experiment, HarnessTask, Progress, Report, Runner, Store, Task};
 use strands_harness::{Error, Result, Setup};
 
+use super::{benchmark, recording};
 use crate::console;
 use crate::signals::Signals;
 
@@ -43,15 +43,24 @@ pub(crate) struct Args {
     /// Cases and evaluators, in YAML or JSON
     file: PathBuf,
     /// Check the file and run nothing; with --json, print it as JSON
-    #[arg(long, conflicts_with_all = ["report", "Running", "output", "junit", "html", "compare"])]
+    #[arg(long, conflicts_with_all = ["report", "Running", "Pace", "Recording", "Benchmarks", "output", "junit", "html", "compare"])]
     validate: bool,
     /// FILE is the report of an earlier run; show it and run nothing
-    #[arg(long, conflicts_with = "Running")]
+    #[arg(long, conflicts_with_all = ["Running", "Pace", "Recording", "Benchmarks"])]
     report: bool,
+    /// Write a new FILE, whose case is the latest session or that of --session-id
+    #[arg(long, conflicts_with_all = ["validate", "report", "Running", "Pace", "Reporting", "Recording", "Benchmarks"])]
+    from_session: bool,
+    #[command(flatten)]
+    pace: Pace,
     #[command(flatten)]
     running: Running,
     #[command(flatten)]
     reporting: Reporting,
+    #[command(flatten)]
+    recording: recording::Args,
+    #[command(flatten)]
+    benchmark: benchmark::Args,
 }
 
 #[derive(clap::Args)]
@@ -60,18 +69,6 @@ struct Running {
     /// Run only the cases whose name holds TEXT; repeatable
     #[arg(long, value_name = "TEXT")]
     case: Vec<String>,
-    /// How many cases run at once
-    #[arg(long, value_name = "N", default_value = "10")]
-    max_workers: NonZeroUsize,
-    /// How often each case runs
-    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1000))]
-    repeats: u16,
-    /// How long the agent, or a judge, may take over a case
-    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = clap::value_parser!(u64).range(1..))]
-    timeout: u64,
-    /// The model for judges and simulators that name none [default: the agent's]
-    #[arg(long, value_name = "MODEL")]
-    judge_model: Option<String>,
     /// Have that model find the causes of failures
     #[arg(long, value_name = "WHEN", value_parser = ["on_failure", "always"])]
     diagnose: Option<String>,
@@ -84,6 +81,24 @@ struct Running {
     /// Reuse nothing from earlier runs
     #[arg(long)]
     fresh: bool,
+}
+
+/// The flags that `strands optimize` has too.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Running")]
+pub(super) struct Pace {
+    /// How many cases run at once
+    #[arg(long, value_name = "N", default_value = "10")]
+    max_workers: NonZeroUsize,
+    /// How often each case runs
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    repeats: u16,
+    /// How long the agent, or a judge, may take over a case
+    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    /// The model for judges and simulators that name none [default: the agent's]
+    #[arg(long, value_name = "MODEL")]
+    judge_model: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -130,12 +145,15 @@ pub(crate) async fn run(mut args: Args, mut setup: Setup) -> Result<ExitCode> {
         setup.options.hidden.extend(path.canonicalize().ok().filter(|real| real.is_file()));
     }
     setup.options.hidden.extend(args.running.data_store.as_ref().map(|directory| directory.join(STORE_FILE)));
+    if args.from_session {
+        return recording::save_session(&args.file, &setup).await.map(|()| ExitCode::SUCCESS);
+    }
     let baseline = args.reporting.baseline(&args.file)?;
     if args.report {
         return args.reporting.publish(&Report::load(&args.file)?, baseline.as_ref(), &args.file);
     }
-    let experiment = Experiment::load(&args.file)?;
     if args.validate {
+        let experiment = Experiment::load(&args.file)?;
         let valid = format!("{} is valid", args.file.display());
         let text = if args.reporting.json { console::inert_json(&experiment.to_json()?) } else { valid };
         return console::say(&text).map(|()| ExitCode::SUCCESS);
@@ -146,34 +164,39 @@ pub(crate) async fn run(mut args: Args, mut setup: Setup) -> Result<ExitCode> {
         return Err(Error::new("each case has a new session, so none can be continued")
             .hint("leave out --continue and --session-id; an interrupted run resumes by itself"));
     }
-    let task = HarnessTask::new(setup);
-    let models = task.models(args.running.judge_model.clone());
-    conduct(&args, experiment, (&task, models), &task.setup, baseline).await
+    let recording = args.recording.install(&mut setup)?;
+    let agent = HarnessTask::new(setup);
+    let benchmark = args.benchmark.open(&args.file, &agent).await?;
+    let experiment =
+        benchmark.as_ref().map_or_else(|| Experiment::load(&args.file), Benchmark::experiment)?;
+    let status = conduct(&args, experiment, &agent, benchmark.as_ref(), baseline).await;
+    recording.iter().for_each(|recording| recording::tell(recording));
+    status
 }
 
 /// Runs the experiment and reports.
 async fn conduct(
     args: &Args,
     mut experiment: Experiment,
-    (task, models): (&dyn Task, Models),
-    setup: &Setup,
+    agent: &HarnessTask,
+    benchmark: Option<&Benchmark>,
     baseline: Option<Report>,
 ) -> Result<ExitCode> {
     let Args { file, running, reporting, .. } = args;
     running.select(&mut experiment)?;
-    let store = Arc::new(Store::open(&running.store_path(file, setup), !running.fresh)?);
+    let task = benchmark.map_or(agent as &dyn Task, |benchmark| benchmark);
+    // A reused answer would be missing from a recording, and would not test a replay.
+    let reuses = !running.fresh && !args.recording.is_chosen();
+    let store = Arc::new(Store::open(&running.store_path(file, &agent.setup), reuses)?);
     let (done, shows_bar) = (Arc::new(AtomicUsize::new(0)), io::stderr().is_terminal());
     let runner = Runner {
-        workers: running.max_workers.get(),
-        repeats: running.repeats.into(),
-        timeout: Some(Duration::from_secs(running.timeout)),
-        models,
         diagnoser: running.diagnose.as_ref().map(|when| Diagnoser {
             always: when == "always",
             confidence: running.confidence.unwrap_or_default(),
         }),
         store: Some(store.clone()),
         on_progress: Some(Arc::new(watcher(done.clone(), shows_bar))),
+        ..args.pace.runner(agent)
     };
     let mut signals = Signals::catch()?;
     if shows_bar {
@@ -201,10 +224,12 @@ async fn conduct(
     if let reused @ 1.. = report.results.iter().filter(|result| result.reused).count() {
         console::note(&format!("{reused} answers are from an earlier run; --fresh asks again"));
     }
-    let status = match reporting.publish(&report, baseline.as_ref(), file) {
-        Ok(status) => status,
-        Err(error) => return Ok(runtime_error(&error)),
-    };
+    let saved = benchmark.iter().try_for_each(|benchmark| benchmark::save_predictions(benchmark, &report));
+    let status =
+        match reporting.publish(&report, baseline.as_ref(), file).and_then(|status| saved.map(|()| status)) {
+            Ok(status) => status,
+            Err(error) => return Ok(runtime_error(&error)),
+        };
     // A run that is whole is not taken up again.
     if running.data_store.is_none() && !report.results.iter().any(|result| result.has_error()) {
         store.remove().unwrap_or_else(|error| console::warn(&error.message));
@@ -215,6 +240,18 @@ async fn conduct(
 fn runtime_error(error: &Error) -> ExitCode {
     console::report(error);
     RUNTIME_ERROR.into()
+}
+
+impl Pace {
+    pub(super) fn runner(&self, agent: &HarnessTask) -> Runner {
+        Runner {
+            workers: self.max_workers.get(),
+            repeats: self.repeats.into(),
+            timeout: Some(Duration::from_secs(self.timeout)),
+            models: agent.models(self.judge_model.clone()),
+            ..Runner::default()
+        }
+    }
 }
 
 impl Running {

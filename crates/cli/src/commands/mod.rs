@@ -1,6 +1,7 @@
 //! The subcommands. Each takes the agent's flags too.
 
 mod apply;
+mod benchmark;
 mod completions;
 mod doctor;
 pub(crate) mod eval;
@@ -9,6 +10,8 @@ mod man;
 mod mcp;
 mod memory;
 mod models;
+mod optimize;
+mod recording;
 mod rewind;
 mod run;
 mod serve;
@@ -41,6 +44,8 @@ pub(crate) enum Command {
     Memory(memory::Action),
     /// List the models that providers offer
     Models(models::Args),
+    /// Search for a prompt, tool descriptions and skills that score higher on test cases
+    Optimize(Box<optimize::Args>),
     /// Restore files and conversation to before a turn
     Rewind(rewind::Args),
     /// Run the graph, swarm or workflow of agents that a file declares
@@ -79,6 +84,7 @@ impl Command {
 pub(crate) async fn run(command: Command, setup: Setup) -> Result<ExitCode> {
     let done = match command {
         Command::Eval(args) => return eval::run(*args, setup).await,
+        Command::Optimize(args) => return optimize::run(*args, setup).await,
         Command::Run(args) => return run::run(args, setup).await,
         Command::Apply(args) => apply::run(args, &setup).await,
         Command::Completions(_) | Command::Man | Command::Update => {

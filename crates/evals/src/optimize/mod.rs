@@ -138,7 +138,7 @@ impl Optimizer {
     pub async fn run(&self, experiment: &Experiment, task: &HarnessTask) -> Result<Search> {
         experiment.check()?;
         let [training, held_out] = split::split(experiment, self.held_out, self.seed)?;
-        let rollouts_per_round = experiment.cases.len() * self.runner.repeats.max(1);
+        let rollouts_per_round = experiment.expanded()?.cases.len() * self.runner.repeats.max(1);
         self.check(task, rollouts_per_round)?;
         let (agent, mut texts) = (task.describe().await?, Vec::new());
         for formula in &self.formulas {

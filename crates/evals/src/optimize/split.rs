@@ -44,10 +44,5 @@ pub(super) fn split(experiment: &Experiment, share: f64, seed: u64) -> Result<[E
         return Err(Error::new("the search needs a case to learn from, and a different one to hold out")
             .hint("add cases, or check their metadata.split"));
     }
-    let (evaluators, directory) = (&experiment.evaluators, &experiment.directory);
-    Ok([training, held_out].map(|cases| Experiment {
-        cases,
-        evaluators: evaluators.clone(),
-        directory: directory.clone(),
-    }))
+    Ok([training, held_out].map(|cases| Experiment { cases, ..experiment.clone() }))
 }

@@ -23,7 +23,7 @@ use strands_harness::{Setup, model_in_force};
 use crate::Result;
 use crate::scope::Scope;
 
-/// A file of replies that stands before every model of a [`Setup`].
+/// A file of replies that stands before every model of a [`Setup`], whose background tasks it switches off.
 pub struct Recording {
     tape: Tape,
     normalizer: Normalizer,
@@ -79,6 +79,8 @@ impl Recording {
     fn install(tape: Tape, is_live: bool, setup: &mut Setup) -> Arc<Self> {
         let (normalizer, replayed, recorded) = (Normalizer::new(setup), 0.into(), 0.into());
         let recording = Arc::new(Self { tape, normalizer, is_live, replayed, recorded });
+        // The step at which their results arrive depends on timing, which a replay does not have.
+        setup.profile.agent_config.background_tasks.0 = None;
         let shared = recording.clone();
         setup.parts.model_layer = Some(Arc::new(move |name, real| shared.stand_before(name, real)));
         recording

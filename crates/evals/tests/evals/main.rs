@@ -1,6 +1,10 @@
 //! The crate through its public surface.
 
+mod benchmark;
 mod files;
+mod machine;
+mod optimize;
+mod recording;
 mod reports;
 mod running;
 mod scoring;
