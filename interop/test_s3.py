@@ -200,3 +200,10 @@ def test_errors_name_their_cause(machine, chat_model):
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert f"no answer from S3 at {url}" in error({"AWS_ENDPOINT_URL_S3": url})
+
+        # The doctor also looks for every provider, which must not lead anywhere else.
+        world = machine()
+        names = ["AWS_ENDPOINT_URL", "AWS_BEDROCK_BASE_URL", "OLLAMA_HOST", "LITELLM_BASE_URL", "HTTPS_PROXY"]
+        world.env |= dict.fromkeys(names, url)
+        report = world.strands("doctor", "--set", "memory.dir=s3://absent").stdout
+        assert "/sessions can be read" in report and "there is no bucket `absent`" in report, report

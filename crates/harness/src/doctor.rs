@@ -1,11 +1,14 @@
 //! Checks everything that a session needs, without starting one or calling a model.
 
+use std::path::PathBuf;
+
 use futures_util::future::join_all;
 use strands_core::Event;
 use strands_http::Client;
 use strands_models::ModelSettings;
 use strands_sandbox::Enforcement;
 
+use crate::bucket::Bucket;
 use crate::config::Config;
 use crate::link::Link;
 use crate::permissions::{Decider, Gate};
@@ -40,7 +43,7 @@ pub enum Health {
     Failed,
 }
 
-/// Checks the configuration, the model, the providers, the sandbox, the rules and the MCP servers.
+/// Checks the configuration, the model, the providers, the sandbox, the rules, any buckets and the MCP servers.
 pub async fn examine(setup: &Setup) -> Vec<Check> {
     if setup.parts.backend.is_some() {
         let unchecked =
@@ -60,6 +63,7 @@ pub async fn examine(setup: &Setup) -> Vec<Check> {
         vec![Check::of("model", model)],
         providers,
         safety,
+        buckets(setup),
         servers,
     ]
     .concat();
@@ -92,6 +96,21 @@ fn configuration(setup: &Setup, can_run: Result<()>) -> Vec<Check> {
         format!("{}{}", path.display(), if path.exists() { "" } else { " is absent, so the defaults hold" });
     let warnings = setup.options.warnings.iter().map(|text| Check::new(Health::Warning, "config", text));
     [Check::of("config", can_run.map(|()| text))].into_iter().chain(warnings).collect()
+}
+
+/// Writes nothing, so it cannot tell that a bucket is read-only.
+fn buckets(setup: &Setup) -> Vec<Check> {
+    let check = |(subject, place): (&str, Option<PathBuf>)| {
+        let outcome = Bucket::at(setup, &place?).transpose()?.and_then(|bucket| {
+            bucket.find("doctor.", "").wait().map_err(|error| bucket.error("read", error))?;
+            Ok(format!("{} can be read", bucket.url().display()))
+        });
+        Some(Check::of(subject, outcome))
+    };
+    [("sessions", setup.session_dir()), ("memory", setup.memory_dir())]
+        .into_iter()
+        .filter_map(check)
+        .collect()
 }
 
 /// Only the provider in use can fail the report.

@@ -133,7 +133,9 @@ impl Session {
                 let message = format!("there is no saved session `{}` here", session.id());
                 Err(Error::new(message).hint("`strands sessions` lists them"))
             }
-            session => Ok(session),
+            // What is done to it next must not cut off a turn that runs elsewhere.
+            Some(session) => session.journal.catch_up().map(|_| Some(session)),
+            None => Ok(None),
         }
     }
 
@@ -222,12 +224,11 @@ impl Session {
     /// Takes in what other processes have added in the bucket. If there is any, it gives `true`, and the session
     /// must be loaded again before anything is recorded.
     pub(crate) async fn catch_up(&self) -> Result<bool> {
-        let Some(bucket) = self.bucket() else { return Ok(false) };
+        if self.bucket().is_none() {
+            return Ok(false);
+        }
         let journal = self.journal.clone();
-        let fetch =
-            move || journal.remote.as_ref().map_or(Ok(false), |it| it.catch_up(&mut lock(&journal.file)));
-        let fetched = spawn_blocking(fetch).await.map_err(Error::new)?;
-        fetched.map_err(|error| bucket.error("go on with the session", error))
+        spawn_blocking(move || journal.catch_up()).await.map_err(Error::new)?
     }
 
     /// Marks the start of a turn, which is where a rewind can return to.
@@ -300,6 +301,12 @@ impl Session {
 }
 
 impl Writer {
+    fn catch_up(&self) -> Result<bool> {
+        let Some(remote) = &self.remote else { return Ok(false) };
+        let fetched = remote.catch_up(&mut lock(&self.file));
+        fetched.map_err(|error| remote.own.error("go on with the session", error))
+    }
+
     fn append(&self, record: &Record<&Change>) -> io::Result<()> {
         let mut file = lock(&self.file);
         match (file.append(record, &self.secrets), &self.remote, record) {

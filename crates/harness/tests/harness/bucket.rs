@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use strands_core::{Event, Storage};
+use strands_harness::checkpoints::Timeline;
 use strands_harness::commands::Input;
 use strands_harness::memory::Store;
 use strands_harness::session::catalog;
@@ -67,6 +68,7 @@ async fn a_running_turn_is_not_pushed_aside() {
     slow.until_event(|event| matches!(event, Event::TextDelta { .. })).await;
     let mut other = Chat::start(setup(&there, &s3, &model)).await;
     assert!(other.turn("refused").await.answer().unwrap_err().is_conflict());
+    assert!(Timeline::open(&setup(&there, &s3, &model)).is_err_and(|error| error.is_conflict()));
     slow.close().await;
     other.turn("two").await;
     assert_eq!(last_texts(&model), ["one", "half", "two"]);
