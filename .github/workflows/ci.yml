@@ -25,3 +25,4 @@ jobs:
       # Ubuntu blocks user namespaces by default, and the tests cover the sandbox both with and without them.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+      - run: sudo apt-get update && sudo apt-get install -y libasound2-dev && .ci/audio

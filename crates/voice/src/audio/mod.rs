@@ -8,7 +8,9 @@
 mod companion;
 mod detector;
 mod device;
+mod echo;
 mod files;
+mod floor;
 mod io;
 mod playback;
 mod processor;
@@ -20,10 +22,11 @@ use std::time::Duration;
 
 pub(crate) use detector::Detector;
 pub use device::{AudioError, DEVICE_FRAME, DEVICE_RATE, Device, device};
+use floor::Floor;
 pub use io::{AudioInput, AudioOutput};
 pub use playback::Playback;
-use playback::Player;
-use processor::Processor;
+pub(crate) use processor::power;
+use processor::{Processor, RATE};
 pub(crate) use sound::Resampler;
 use strands_core::Env;
 use tokio::sync::{mpsc, oneshot};
@@ -127,7 +130,7 @@ impl AudioIo {
                     let _ = frames.try_send(frame);
                 }
             };
-            if let Err(error) = pump(device, settings, playback.clone(), &switches, &mut deliver) {
+            if let Err(error) = pump(device, settings, &playback, &switches, &mut deliver) {
                 deliver(Err(error));
             }
             playback.close();
@@ -160,23 +163,24 @@ impl Drop for AudioIo {
 fn pump(
     mut device: Box<dyn Device>,
     settings: AudioSettings,
-    playback: Playback,
+    playback: &Playback,
     switches: &Switches,
     deliver: &mut dyn FnMut(Result<Vec<i16>, AudioError>),
 ) -> Result<(), AudioError> {
-    let (mut processor, mut player) = (Processor::new(settings), Player::new(playback, settings.rate));
-    let mut heard = [0; DEVICE_FRAME];
+    let (mut processor, mut floor) = (Processor::new(settings), Floor::new());
+    let (mut resampler, mut heard) = (Resampler::new(RATE, settings.rate), [0; DEVICE_FRAME]);
     while !switches.closing.load(Relaxed) {
-        let played = player.next_frame();
+        let played = if floor.is_taken() { [0; DEVICE_FRAME] } else { playback.next_frame() };
         if !device.exchange(&played, &mut heard)? {
             break;
         }
         let mut clean = processor.clean(&played, &heard).map_err(AudioError::internal)?;
         if switches.muted.load(Relaxed) {
-            clean.fill(0);
+            clean.samples.fill(0);
+            clean.residue = None;
         }
-        player.listen(&clean);
-        deliver(Ok(clean));
+        floor.listen(&mut clean);
+        deliver(Ok(resampler.convert(&clean.samples).to_vec()));
     }
     Ok(())
 }

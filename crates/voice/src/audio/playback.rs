@@ -1,8 +1,4 @@
 //! Sound on its way to the speaker.
-//!
-//! To be sure that a person is speaking takes a listener, or a service, some tenths of a second. So playback
-//! pauses at the first sign of a voice, and goes on from the same place if nobody has cleared it: a real
-//! interruption is obeyed at once, and a cough loses nothing.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -12,16 +8,10 @@ use strands_core::lock;
 use tokio::sync::Notify;
 
 use super::Resampler;
-use super::detector::Detector;
 use super::device::{DEVICE_FRAME, DEVICE_RATE, Frame};
 use crate::Audio;
 
-/// How many frames of voice in a row pause playback.
-const ONSET_FRAMES: u32 = 2;
-/// How many frames after the last of them it goes on.
-const PAUSE_FRAMES: u32 = 50;
-
-/// The queue for an [`AudioIo`](super::AudioIo)'s speaker. Clones share it.
+/// The queue for an [`AudioIo`](super::AudioIo)'s speaker. Clones share it. It pauses while a person speaks.
 #[derive(Clone, Default)]
 pub struct Playback(Arc<Shared>);
 
@@ -85,28 +75,11 @@ impl Playback {
         lock(&self.0.queue).is_closed = true;
         self.clear();
     }
-}
 
-/// The audio thread's end of a [`Playback`].
-pub(super) struct Player {
-    playback: Playback,
-    detector: Detector,
-    voice_frames: u32,
-    paused_frames: u32,
-}
-
-impl Player {
-    pub(super) fn new(playback: Playback, microphone_rate: u32) -> Self {
-        Self { playback, detector: Detector::new(microphone_rate), voice_frames: 0, paused_frames: 0 }
-    }
-
-    pub(super) fn next_frame(&mut self) -> Frame {
+    /// The next 10 ms for the device.
+    pub(super) fn next_frame(&self) -> Frame {
         let mut frame = [0; DEVICE_FRAME];
-        if self.paused_frames > 0 {
-            self.paused_frames -= 1;
-            return frame;
-        }
-        let Queue { runs, resampler, ready, .. } = &mut *lock(&self.playback.0.queue);
+        let Queue { runs, resampler, ready, .. } = &mut *lock(&self.0.queue);
         while ready.len() < DEVICE_FRAME
             && let Some((rate, samples)) = runs.front_mut()
         {
@@ -121,15 +94,7 @@ impl Player {
         }
         let count = ready.len().min(DEVICE_FRAME);
         frame.iter_mut().zip(ready.drain(..count)).for_each(|(slot, sample)| *slot = sample);
-        self.playback.0.shrunk.notify_waiters();
+        self.0.shrunk.notify_waiters();
         frame
-    }
-
-    /// Takes each cleaned frame from the microphone.
-    pub(super) fn listen(&mut self, frame: &[i16]) {
-        self.voice_frames = if self.detector.is_voice(frame) { self.voice_frames + 1 } else { 0 };
-        if self.voice_frames >= ONSET_FRAMES {
-            self.paused_frames = PAUSE_FRAMES;
-        }
     }
 }

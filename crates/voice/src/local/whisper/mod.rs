@@ -25,8 +25,8 @@ const POSITIONS_PER_SECOND: usize = SPEECH_RATE as usize / SAMPLES_PER_POSITION;
 /// With less silence after the speech, or a shorter window, the model often repeats itself.
 const PADDING: usize = 3 * POSITIONS_PER_SECOND;
 const SHORTEST_WINDOW: usize = 8 * POSITIONS_PER_SECOND;
-/// Faster than anyone speaks. A text that grows past it is going in circles.
-const TOKENS_PER_SECOND: usize = 12;
+/// Start, language, task and no-timestamps.
+const PROMPT_TOKENS: usize = 4;
 /// Above this probability of the no-speech token, a text is made up.
 const NO_SPEECH: f32 = 0.6;
 /// Mean log-probabilities of a text's tokens.
@@ -123,8 +123,7 @@ impl Whisper {
             tokens.task_to_id.get("transcribe").map(|&task| read(task)).transpose()?;
         }
 
-        let seconds = samples.len() / SPEECH_RATE as usize + 1;
-        let limit = (seconds * TOKENS_PER_SECOND).min(self.shape.max_target_positions.saturating_sub(4));
+        let limit = self.shape.max_target_positions.saturating_sub(PROMPT_TOKENS);
         let (mut token, mut log_sum) = (tokens.no_timestamps_token_id, 0.0);
         while !attempt.is_complete && attempt.text.len() < limit {
             let mut next = network.predict(&read(token)?)?;
@@ -136,8 +135,12 @@ impl Whisper {
             log_sum += probability(&next, token).ln();
             attempt.is_complete = token == tokens.eos_token_id;
             attempt.text.push(token);
+            attempt.confidence = log_sum / attempt.text.len() as f32;
+            if let Some(surplus) = circling(&attempt.text) {
+                attempt.text.truncate(attempt.text.len() - surplus);
+                break;
+            }
         }
-        attempt.confidence = log_sum / attempt.text.len() as f32;
         Ok(attempt)
     }
 
@@ -145,7 +148,10 @@ impl Whisper {
         let whole = self.shape.max_source_positions;
         let short = (samples.len() / SAMPLES_PER_POSITION + PADDING).max(SHORTEST_WINDOW).min(whole);
         let mut attempt = self.attempt(samples, short, cancel)?;
-        let is_sure = attempt.is_complete && attempt.confidence > SURE && !repeats(&attempt.text);
+        let is_sure = attempt.is_complete
+            && attempt.no_speech <= NO_SPEECH
+            && attempt.confidence > SURE
+            && !repeats(&attempt.text);
         if short < whole && !is_sure {
             attempt = self.attempt(samples, whole, cancel)?;
         }
@@ -174,6 +180,16 @@ fn probability(probabilities: &[f32], token: u32) -> f32 {
 
 fn likeliest(probabilities: &[f32], among: impl Iterator<Item = u32>) -> Option<u32> {
     among.max_by(|&a, &b| probability(probabilities, a).total_cmp(&probability(probabilities, b)))
+}
+
+/// If `text` ends in one phrase over and over, as it would for ever, how many tokens follow the first of them.
+fn circling(text: &[u32]) -> Option<usize> {
+    (1..=text.len() / 4).find_map(|period| {
+        // A short phrase may really be said a few times.
+        let surplus = period * 3.max(12 / period);
+        let tail = &text[text.len().checked_sub(surplus + period)?..];
+        (tail[period..] == tail[..surplus]).then_some(surplus)
+    })
 }
 
 /// Whether the text's first tokens come again: in a short window, the model's usual fault is to start over.

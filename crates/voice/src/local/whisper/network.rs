@@ -1,9 +1,11 @@
 //! Whisper's encoder and decoder. Activations are `[positions, width]`.
+//!
+//! The decoder reads all its weights for each token, and memory is what it waits for, so they are kept at 8 bits.
 
+use candle_core::quantized::GgmlDType::{self, F32, Q8_0};
+use candle_core::quantized::{QMatMul, QTensor};
 use candle_core::{Device, Module, Result, Tensor, bail};
-use candle_nn::{
-    Conv1d, Conv1dConfig, LayerNorm, Linear, VarBuilder, conv1d, layer_norm, linear, linear_no_bias,
-};
+use candle_nn::{Conv1d, Conv1dConfig, LayerNorm, VarBuilder, conv1d, layer_norm};
 use serde::Deserialize;
 use strands_core::CancellationToken;
 
@@ -27,7 +29,7 @@ pub(super) struct Network {
     convolutions: [Conv1d; 2],
     encoder: Stack,
     decoder: Stack,
-    embeddings: Tensor,
+    embeddings: QMatMul,
 }
 
 struct Stack {
@@ -53,6 +55,11 @@ struct Attention {
     out: Linear,
 }
 
+struct Linear {
+    weight: QMatMul,
+    bias: Option<Tensor>,
+}
+
 /// Keys and values, each `[heads, positions, HEAD_WIDTH]`.
 struct Memory(Tensor, Tensor);
 
@@ -75,7 +82,7 @@ impl Network {
             ],
             encoder: Stack::load(&encoder, shape.encoder_layers, shape.max_source_positions, width)?,
             decoder: Stack::load(&decoder, shape.decoder_layers, shape.max_target_positions, width)?,
-            embeddings: decoder.get((shape.vocab_size, width), "embed_tokens.weight")?,
+            embeddings: matrix(&decoder.pp("embed_tokens"), (shape.vocab_size, width), Q8_0)?,
         })
     }
 
@@ -104,7 +111,7 @@ impl Network {
     /// Adds a token to the text. One at a time, no mask is needed.
     pub(super) fn read(&self, token: u32, cache: &mut Cache, cancel: &CancellationToken) -> Result<Tensor> {
         let position = self.decoder.positions.narrow(0, cache.length, 1)?;
-        let mut x = (self.embeddings.index_select(&Tensor::new(&[token], &Device::Cpu)?, 0)? + position)?;
+        let mut x = (self.embeddings.embedding(&Tensor::new(&[token], &Device::Cpu)?)? + position)?;
         for ((layer, text), sound) in self.decoder.layers.iter().zip(&mut cache.text).zip(&cache.sound) {
             x = layer.forward(&x, text, sound.as_ref(), cancel)?;
         }
@@ -114,7 +121,7 @@ impl Network {
 
     /// The probability of each next token, from what [`Self::read`] gave. This is most of a token's cost.
     pub(super) fn predict(&self, state: &Tensor) -> Result<Vec<f32>> {
-        candle_nn::ops::softmax_last_dim(&state.matmul(&self.embeddings.t()?)?)?.squeeze(0)?.to_vec1()
+        candle_nn::ops::softmax_last_dim(&self.embeddings.forward(state)?)?.squeeze(0)?.to_vec1()
     }
 }
 
@@ -132,14 +139,14 @@ impl Stack {
 impl Layer {
     fn load(weights: &VarBuilder, width: usize) -> Result<Self> {
         let is_decoder = weights.contains_tensor("encoder_attn.k_proj.weight");
+        let dtype = if is_decoder { Q8_0 } else { F32 };
+        let cross_attention = is_decoder.then(|| Attention::load(weights, "encoder_attn", width, dtype, F32));
         Ok(Self {
-            attention: Attention::load(weights, "self_attn", width)?,
-            cross_attention: is_decoder
-                .then(|| Attention::load(weights, "encoder_attn", width))
-                .transpose()?,
+            attention: Attention::load(weights, "self_attn", width, dtype, dtype)?,
+            cross_attention: cross_attention.transpose()?,
             norm: layer_norm(width, EPSILON, weights.pp("final_layer_norm"))?,
-            up: linear(width, 4 * width, weights.pp("fc1"))?,
-            down: linear(4 * width, width, weights.pp("fc2"))?,
+            up: Linear::load(&weights.pp("fc1"), (4 * width, width), dtype)?,
+            down: Linear::load(&weights.pp("fc2"), (width, 4 * width), dtype)?,
         })
     }
 
@@ -167,14 +174,20 @@ impl Layer {
 }
 
 impl Attention {
-    fn load(layer: &VarBuilder, name: &str, width: usize) -> Result<Self> {
-        let weights = layer.pp(name);
+    fn load(
+        layer: &VarBuilder,
+        name: &str,
+        width: usize,
+        dtype: GgmlDType,
+        memory_dtype: GgmlDType,
+    ) -> Result<Self> {
+        let linear = |part, dtype| Linear::load(&layer.pp(name).pp(part), (width, width), dtype);
         Ok(Self {
             norm: layer_norm(width, EPSILON, layer.pp(format!("{name}_layer_norm")))?,
-            query: linear(width, width, weights.pp("q_proj"))?,
-            key: linear_no_bias(width, width, weights.pp("k_proj"))?,
-            value: linear(width, width, weights.pp("v_proj"))?,
-            out: linear(width, width, weights.pp("out_proj"))?,
+            query: linear("q_proj", dtype)?,
+            key: linear("k_proj", memory_dtype)?,
+            value: linear("v_proj", memory_dtype)?,
+            out: linear("out_proj", dtype)?,
         })
     }
 
@@ -184,14 +197,27 @@ impl Attention {
 
     fn attend(&self, x: &Tensor, Memory(keys, values): &Memory) -> Result<Tensor> {
         let queries = by_head(&(self.query.forward(x)? / (HEAD_WIDTH as f64).sqrt())?)?;
-        // Head by head, the scores stay in the processor's cache.
-        let head = |head| {
-            let scores = queries.get(head)?.matmul(&keys.get(head)?.t()?)?;
-            candle_nn::ops::softmax_last_dim(&scores)?.matmul(&values.get(head)?)
-        };
-        let heads: Vec<_> = (0..queries.dim(0)?).map(head).collect::<Result<_>>()?;
-        self.out.forward(&Tensor::cat(&heads, 1)?)
+        let mixed = candle_nn::ops::softmax_last_dim(&queries.matmul(&keys.t()?)?)?.matmul(values)?;
+        self.out.forward(&mixed.transpose(0, 1)?.flatten_from(1)?)
     }
+}
+
+impl Linear {
+    fn load(weights: &VarBuilder, shape: (usize, usize), dtype: GgmlDType) -> Result<Self> {
+        let bias = weights.contains_tensor("bias").then(|| weights.get(shape.0, "bias"));
+        Ok(Self { weight: matrix(weights, shape, dtype)?, bias: bias.transpose()? })
+    }
+}
+
+impl Module for Linear {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let product = self.weight.forward(x)?;
+        self.bias.iter().try_fold(product, |product, bias| product.broadcast_add(bias))
+    }
+}
+
+fn matrix(weights: &VarBuilder, shape: (usize, usize), dtype: GgmlDType) -> Result<QMatMul> {
+    QMatMul::from_qtensor(QTensor::quantize(&weights.get(shape, "weight")?, dtype)?)
 }
 
 fn by_head(x: &Tensor) -> Result<Tensor> {
