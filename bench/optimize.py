@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def main() -> None:
         command = [str(args.command.resolve()), "optimize", str(Path(__file__).resolve().with_suffix(".yaml"))]
         command += ["--model", args.model, "--system-prompt", PROMPT, "--builtin-tools", "", "--skills", "off"]
         command += ["--rounds", args.rounds, "--max-workers", "1"]
-        subprocess.run(command, cwd=home, env=os.environ | {"HOME": home, "HF_HOME": cache}, check=True)
+        sys.exit(subprocess.call(command, cwd=home, env=os.environ | {"HOME": home, "HF_HOME": cache}))
 
 
 if __name__ == "__main__":
