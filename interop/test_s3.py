@@ -96,9 +96,15 @@ def replica(machine):
         started.append(subprocess.Popen(command, cwd=world.workspace, env=env, stderr=subprocess.PIPE, text=True))
         url = next(line.split()[-1] for line in started[-1].stderr if "listening on" in line)
         client = httpx.Client(base_url=url, timeout=60, trust_env=False)
-        return started[-1], lambda prompt, session="s": client.post(
-            "/invocations", json={"prompt": prompt}, headers={SESSION_HEADER: session}
-        )
+
+        def ask(prompt, session="s"):
+            return client.post("/invocations", json={"prompt": prompt}, headers={SESSION_HEADER: session})
+
+        def rpc(method, **params):
+            return client.post("/", json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).json()
+
+        ask.rpc = rpc
+        return started[-1], ask
 
     yield start
     for process in started:
@@ -156,6 +162,25 @@ def test_of_two_replicas_that_race_for_a_session_one_wins(replica, chat_model):
         assert (won, lost, len(model.requests)) == (200, 409, calls + 1)
         assert said(model) == [*history[session], winner]
         history[session] += [winner, "#ok"]
+
+
+def test_an_a2a_task_is_found_at_another_replica_without_its_secrets(replica, chat_model):
+    model = chat_model(f"It is {SECRET}.")
+    (_, first), (_, second) = replica(model), replica(model)
+    message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": f"Is it {SECRET}?"}]}
+    task = first.rpc("SendMessage", message=message)["result"]["task"]
+    found = second.rpc("GetTask", id=task["id"])["result"]
+    assert found["artifacts"][0]["parts"] == [{"text": "It is [secret:AWS_SECRET_ACCESS_KEY]."}]
+    assert SECRET not in json.dumps(found)
+
+
+def test_a_team_goes_on_at_another_machine(machine, chat_model):
+    here, there, model = machine(), machine(), chat_model("#1", "#2")
+    team = here.workspace / "team.yaml"
+    team.write_text("{type: graph, nodes: [{id: a}, {id: b}], edges: [{from: a, to: b}]}")
+    assert here.strands("run", str(team), "#task", "--max-steps", "1", model=model).returncode == 1
+    assert there.strands("run", str(team), "--continue", model=model).stdout == "#2\n"
+    assert (len(model.requests), said(model)) == (2, ["#task", "#1"])
 
 
 def test_the_commands_find_sessions_and_memories_from_any_machine(machine, chat_model):

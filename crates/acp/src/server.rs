@@ -207,7 +207,7 @@ impl Server {
             return Err(invalid("is already open"));
         }
         let mut setup = self.setup_for(request)?;
-        if opening != Opening::New && !saved::Session::exists(&setup, &session_id)? {
+        if opening != Opening::New && !saved::Session::exists_for(&setup, &session_id)? {
             let place = setup.host.workspace.display();
             return Err(Fault::new(
                 rpc::NOT_FOUND,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
 
 use strands_core::{Approval, ApprovalRequest, Event, lock};
 use tokio::sync::{mpsc, oneshot};
@@ -37,6 +38,16 @@ impl Updates {
     /// The next update, or `None` once the session has gone. Nothing is lost if the future is dropped.
     pub async fn recv(&mut self) -> Option<Update> {
         self.receiver.recv().await.inspect(|_| self.save())
+    }
+
+    /// Like [`Updates::recv`], for a thread outside the runtime. It panics inside one.
+    pub fn blocking_recv(&mut self) -> Option<Update> {
+        self.receiver.blocking_recv().inspect(|_| self.save())
+    }
+
+    /// Like [`Updates::recv`], for a stream.
+    pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<Update>> {
+        Poll::Ready(ready!(self.receiver.poll_recv(cx)).inspect(|_| self.save()))
     }
 
     /// The next update, if there is one now.

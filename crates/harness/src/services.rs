@@ -104,7 +104,7 @@ impl Services {
         let (session, stash) = match same_session {
             Some(previous) => (previous.session.clone(), previous.stash.clone()),
             None => match Session::open_in_task(&setup, secrets.clone()).await? {
-                Some(session) => (Some(session.clone()), Arc::new(session.stash()?)),
+                Some(session) => (Some(session.clone()), Arc::new(session.open_stash()?)),
                 None => (None, Arc::new(Stash::temporary(setup.host.temp_dir.clone()))),
             },
         };

@@ -37,7 +37,7 @@ pub fn expire_sessions(setup: &Setup, age: Duration) -> Result<(), Error> {
         let [files, memory, tasks, session] =
             ["files", "memory", "tasks", "sessions"].map(|part| root.join(part).join(&saved.id));
         setup.profile.memory.0 = Some(MemoryConfig { dir: Some(text_of(&memory)) });
-        let queue = Store::new(&setup)?.map(|store| store.state_directory().to_owned());
+        let queue = Store::new(&setup).map(|store| store.state_directory().to_owned());
         for path in queue.into_iter().chain([files, memory, tasks, session]) {
             if let Err(error) = fs::remove_dir_all(&path)
                 && error.kind() != ErrorKind::NotFound

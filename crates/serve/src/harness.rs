@@ -16,6 +16,7 @@ use strands_core::{
     Access, Approval, ApprovalRequest, BoxError, CancellationToken, Event, Hook, Interrupt, Start,
     StopReason, ToolContext, async_trait, is_yes, lock,
 };
+use strands_harness::secrets::Secrets;
 use strands_harness::{
     Command, Connections, Controller, Error, SandboxMode, Setup, Update, Updates, bucket_url, model_in_force,
 };
@@ -83,7 +84,7 @@ impl Server {
         let memory = setup.memory_dir().filter(|_| is_chosen).unwrap_or_else(|| root.join("memory"));
         if let Some(place) = setup.session_dir().filter(|place| bucket_url(place).is_some()) {
             // A bucket that cannot be used stops the server now, and not each client later.
-            strands_harness::session::Session::exists(&setup, "any")?;
+            strands_harness::session::Session::exists_for(&setup, "any")?;
             let tasks = S3Storage::new(&text_of(&place.join(TASKS_IN_BUCKET)), setup.host.env.clone());
             options.tasks.get_or_insert(Arc::new(tasks.map_err(|error| Error::file("use", &place, error))?));
         }
@@ -91,6 +92,7 @@ impl Server {
             session.dir.get_or_insert_with(|| text_of(&root.join("sessions")));
             options.tasks.get_or_insert_with(|| Arc::new(LocalFileStorage::new(root.clone())));
         }
+        options.tasks = options.tasks.map(|tasks| Secrets::new(&setup).masking(tasks));
         if files == Files::Separate {
             setup.host.temp_dir = root.join("tmp");
             make_dir(&setup.host.temp_dir)?;

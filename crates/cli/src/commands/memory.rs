@@ -35,7 +35,7 @@ pub(crate) enum Action {
 }
 
 pub(super) fn run(action: Action, setup: &Setup) -> Result<()> {
-    let store = Store::new(setup)?.ok_or(Error::new("memory is off").hint("add --memory on"))?;
+    let store = Store::new(setup).ok_or(Error::new("memory is off").hint("add --memory on"))?;
     let (label, entries) = match action {
         Action::List => ("", store.list()?),
         Action::Search { words, limit } => {

@@ -204,7 +204,7 @@ impl View {
     }
 
     async fn memory(&self, action: String, words: String) -> Result<Response> {
-        let store = memory::Store::new(&self.info.setup)?;
+        let store = memory::Store::new(&self.info.setup);
         let store = store.ok_or(Error::new("memory is off").hint("start with --memory on"))?;
         blocking(move || {
             let entries = match action.as_str() {

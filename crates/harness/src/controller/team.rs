@@ -3,14 +3,12 @@
 //! The conversation holds the task, the answer and the id of the run's journal, so that a chat can follow up
 //! on a run, and rewinding its first turn forgets the run together with its files.
 
-use std::sync::Arc;
-
 use strands_core::text::error_chain;
 use strands_core::{Block, Change, Event, Message, Outcome, Run, StopReason};
 use strands_multiagent::{Journal, Team, TeamError, TeamStop};
 
 use super::Live;
-use crate::team::{self, MaskedStorage, TeamFile};
+use crate::team::{self, TeamFile};
 use crate::{Error, Result};
 
 const JOURNAL_KEY: &str = "strands.teamJournal";
@@ -29,8 +27,8 @@ impl Live {
         let id = saved.as_str().map_or_else(|| format!("{:016x}", fastrand::u64(..)), String::from);
         let journal = match &self.services.session {
             Some(session) => {
-                let storage = MaskedStorage(session.files(), self.services.secrets.clone());
-                Journal::open(Arc::new(storage), &id).await.map_err(unusable)?
+                let storage = self.services.secrets.masking(session.files());
+                Journal::open(storage, &id).await.map_err(unusable)?
             }
             None => Journal::default(),
         };
@@ -101,6 +99,9 @@ impl Live {
 fn unusable(error: TeamError) -> Error {
     let hint = match error {
         TeamError::Changed(_) => "undo the change to resume the run, or start a new one in another session",
+        TeamError::Storage(..) => {
+            "finished nodes are saved: once the session's folder or bucket can be used, add --continue"
+        }
         _ => "check the session's folder, or start a new run in another session",
     };
     Error::new(error_chain(&error)).hint(hint)

@@ -49,7 +49,8 @@ impl Memory {
         link: &Arc<Link>,
         previous: Option<&Arc<Self>>,
     ) -> Result<Option<Arc<Self>>> {
-        let Some(store) = Store::new(setup)? else { return Ok(None) };
+        let Some(store) = Store::new(setup) else { return Ok(None) };
+        store.bucket()?;
         let same = previous.filter(|previous| previous.store.directory() == store.directory());
         Ok(Some(same.cloned().unwrap_or_else(|| {
             Arc::new(Self {

@@ -31,7 +31,7 @@ const NEIGHBOURS: usize = 20;
 pub struct Store {
     directory: PathBuf,
     /// With one, the directory is only a copy of it.
-    bucket: Option<Bucket>,
+    bucket: Option<Result<Bucket>>,
     /// The workspace, if the directory is its default one and so must not lead out of it.
     boundary: Option<PathBuf>,
     /// Holds what is ours alone: the index cache and the queue.
@@ -50,18 +50,19 @@ pub struct Entry {
 
 impl Store {
     /// The store that `setup` names, or `None` if memory is off. Nothing is read yet.
-    pub fn new(setup: &Setup) -> Result<Option<Self>> {
-        let Some(place) = setup.memory_dir() else { return Ok(None) };
+    pub fn new(setup: &Setup) -> Option<Self> {
+        let place = setup.memory_dir()?;
         let chosen = setup.profile.memory.0.iter().any(|memory| memory.dir.is_some());
         let name = &strands_http::sha256_hex(place.as_os_str().as_bytes())[..24];
-        let (bucket, state) = (Bucket::at(setup, &place)?, setup.host.state_dir().join("memory").join(name));
-        Ok(Some(Self {
+        let (bucket, state) =
+            (Bucket::at(setup, &place).transpose(), setup.host.state_dir().join("memory").join(name));
+        Some(Self {
             directory: if bucket.is_some() { state.join("copy") } else { place },
             bucket,
             boundary: (!chosen).then(|| setup.host.workspace.clone()),
             state,
             index: Mutex::default(),
-        }))
+        })
     }
 
     /// Where its index and the turns that wait for extraction are kept.
@@ -113,7 +114,7 @@ impl Store {
         if neighbours.iter().any(|(entry, _)| wanted.is_subset(&lines(&entry.content))) {
             return Ok(());
         }
-        if let Some(bucket) = &self.bucket {
+        if let Some(bucket) = self.bucket()? {
             return add_to_bucket(bucket, fact).map_err(|error| bucket.error("save a memory in", error));
         }
         let path = self.directory.join(file_stem(fact) + EXTENSION);
@@ -143,6 +144,11 @@ impl Store {
         append().map_err(|error: io::Error| Error::file("save", &path, error))
     }
 
+    /// Fails if the bucket's URL or its endpoint is malformed.
+    pub(super) fn bucket(&self) -> Result<Option<&Bucket>> {
+        self.bucket.as_ref().map(|bucket| bucket.as_ref().map_err(Error::clone)).transpose()
+    }
+
     pub(super) fn queue(&self) -> Queue {
         Queue::new(&self.state)
     }
@@ -161,7 +167,7 @@ impl Store {
                 .hint("to keep memories elsewhere, name the place with --set memory.dir=DIR"));
         }
         let mut index = lock(&self.index);
-        if let Some(bucket) = &self.bucket {
+        if let Some(bucket) = self.bucket()? {
             mirror::refresh(bucket, &self.directory).map_err(|error| bucket.error("read", error))?;
         }
         index.refresh(&self.directory, &self.state).map_err(|error| {
@@ -175,7 +181,7 @@ impl Store {
     }
 
     fn delete(&self, entries: Vec<Entry>) -> Result<Vec<Entry>> {
-        if let Some(bucket) = &self.bucket {
+        if let Some(bucket) = self.bucket()? {
             let files = entries.iter().map(|entry| entry.file.clone()).collect();
             bucket.remove(files).wait().map_err(|error| bucket.error("delete from", error))?;
         }

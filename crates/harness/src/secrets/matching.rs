@@ -47,6 +47,12 @@ impl Pattern {
         self.escaped_in_json || [&self.head, &self.tail].iter().any(|end| end.find(json.as_bytes()).is_some())
     }
 
+    /// Where the longest end of `text` starts that the secret starts with.
+    fn opening(&self, text: &str) -> Option<usize> {
+        let (bytes, value) = (text.as_bytes(), self.value.as_bytes());
+        (bytes.len().saturating_sub(value.len())..bytes.len()).find(|&at| value.starts_with(&bytes[at..]))
+    }
+
     fn find(&self, text: &str, found: &mut impl FnMut(Range<usize>)) {
         let (bytes, value) = (text.as_bytes(), self.value.as_bytes());
         let counts = |length: usize, beyond: Option<char>| {
@@ -80,6 +86,22 @@ impl Pattern {
             }
         }
     }
+}
+
+/// Where the end of `text` starts that more text could make into a secret, and that secret's mask.
+pub(super) fn open_end<'a>(patterns: &'a [Pattern], text: &str) -> Option<(usize, &'a str)> {
+    let openings = patterns.iter().filter_map(|pattern| Some((pattern.opening(text)?, &*pattern.mask)));
+    let mut end = openings.min()?;
+    // One secret may end with what another starts with, and must not be cut there.
+    let cut = end.0;
+    for pattern in patterns {
+        pattern.find(text, &mut |span| {
+            if span.contains(&cut) {
+                end = end.min((span.start, &*pattern.mask));
+            }
+        });
+    }
+    Some(end)
 }
 
 /// `text` with masks in place of what the patterns find. Finds that overlap share one mask.

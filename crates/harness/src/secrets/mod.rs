@@ -7,6 +7,7 @@
 mod hook;
 mod literals;
 mod matching;
+mod storage;
 mod variables;
 
 use std::borrow::Cow;
@@ -82,6 +83,18 @@ impl Secrets {
         let Cow::Owned(masked) = self.mask(text) else { return false };
         *text = masked;
         true
+    }
+
+    /// Masks the next `piece` of a stream. An end that may be the start of a secret waits in `held` for the piece
+    /// after it. What can stand for that end meanwhile is returned.
+    pub(crate) fn mask_piece(&self, piece: &mut String, held: &mut String) -> String {
+        piece.insert_str(0, &std::mem::take(held));
+        let stand_in = matching::open_end(&self.patterns(), piece).map(|(start, mask)| {
+            *held = piece.split_off(start);
+            if held.len() < MIN_BYTES { held.clone() } else { mask.to_owned() }
+        });
+        self.mask_string(piece);
+        stand_in.unwrap_or_default()
     }
 
     fn mask_value(&self, value: &mut Value) -> bool {

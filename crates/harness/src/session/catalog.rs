@@ -166,7 +166,8 @@ pub fn name_of(setup: &Setup, id: &str) -> Option<String> {
     }
 }
 
-fn name_in(folder: &Path) -> Option<String> {
+/// The name of the session in `folder`.
+pub fn name_in(folder: &Path) -> Option<String> {
     let mut json = Vec::new();
     head(&folder.join(NAME))?.read_to_end(&mut json).ok()?;
     parse_name(&json)

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 pub(crate) use catalog::remember;
-pub use catalog::{CatalogEntry, catalog, name_of};
+pub use catalog::{CatalogEntry, catalog, name_in, name_of};
 pub use history::{History, Point, Rewind, Turn};
 use journal::{Journal, Record};
 use remote::{Remote, Wanted};
@@ -152,12 +152,17 @@ impl Session {
         sessions
     }
 
-    /// Whether a session with exactly this id is saved where `setup` keeps them.
-    pub fn exists(setup: &Setup, id: &str) -> Result<bool> {
+    /// Whether a session with exactly this id is saved in the directory `root`.
+    pub fn exists(root: &Path, id: &str) -> bool {
+        is_id(id) && saved_at(root, id).is_some()
+    }
+
+    /// The same, wherever `setup` keeps sessions.
+    pub fn exists_for(setup: &Setup, id: &str) -> Result<bool> {
         let Some(root) = setup.session_dir().filter(|_| is_id(id)) else { return Ok(false) };
         match Bucket::at(setup, &root)? {
             Some(bucket) => remote::exists(&bucket, id).map_err(|error| bucket.error("read", error)),
-            None => Ok(saved_at(&root, id).is_some()),
+            None => Ok(Self::exists(&root, id)),
         }
     }
 
@@ -170,19 +175,23 @@ impl Session {
         &self.folder
     }
 
-    /// Where offloaded content is kept.
-    pub(crate) fn stash(&self) -> Result<Stash> {
+    /// Where a session in a directory keeps offloaded content. One in a bucket keeps it there, under `<id>/stash`.
+    pub fn stash(&self) -> LocalFileStorage {
+        LocalFileStorage::new(self.folder.join(STASH))
+    }
+
+    pub(crate) fn open_stash(&self) -> Result<Stash> {
         Ok(match self.bucket() {
             Some(bucket) => Stash::new(bucket.within(STASH).map_err(Error::new)?),
-            None => Stash::new(LocalFileStorage::new(self.folder.join(STASH))),
+            None => Stash::new(self.stash()),
         })
     }
 
     /// The session's folder, in which a team keeps its runs.
-    pub(crate) fn files(&self) -> Box<dyn Storage> {
+    pub(crate) fn files(&self) -> Arc<dyn Storage> {
         match self.bucket() {
-            Some(bucket) => Box::new(bucket.clone()),
-            None => Box::new(LocalFileStorage::new(&self.folder)),
+            Some(bucket) => Arc::new(bucket.clone()),
+            None => Arc::new(LocalFileStorage::new(&self.folder)),
         }
     }
 

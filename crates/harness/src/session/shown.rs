@@ -5,6 +5,7 @@
 //! serves all that came since the last, and a reply that is recorded before anyone looks costs none. The file goes
 //! when the next message is recorded.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -38,6 +39,8 @@ struct State {
     /// The calls of that message that have no result.
     open_calls: Vec<String>,
     unwritten: Vec<Piece>,
+    /// By call, the end of what was shown that may be the start of a secret.
+    held: BTreeMap<Option<String>, String>,
     file: Option<File>,
     /// Whether a write failed. Later pieces would leave a gap.
     has_failed: bool,
@@ -58,6 +61,9 @@ struct Piece {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     call: Option<String>,
     text: String,
+    /// Stands for an end that was held back. It counts only in the last piece of its call or reply.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    end: String,
 }
 
 impl Shown {
@@ -81,7 +87,9 @@ impl Shown {
         }
         match state.unwritten.last_mut().filter(|last| last.call.as_ref() == call) {
             Some(last) => last.text += text,
-            None => state.unwritten.push(Piece { call: call.cloned(), text: text.clone() }),
+            None => {
+                state.unwritten.push(Piece { call: call.cloned(), text: text.clone(), end: String::new() })
+            }
         }
     }
 
@@ -147,16 +155,21 @@ impl Shown {
                 _ => {}
             }
         }
-        let (mut reply, mut outputs) = (String::new(), std::collections::BTreeMap::new());
-        for Piece { call, text } in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-            match call {
-                None => reply += &text,
-                Some(id) if answered.contains(&&id) => {}
-                Some(id) => {
-                    outputs.entry(id).or_insert_with(|| Capture::new(MAX_OUTPUT_BYTES)).push(text.as_bytes());
-                }
+        let (mut reply, mut outputs) = (String::new(), BTreeMap::new());
+        let mut add = |call: Option<String>, text: String| match call {
+            None => reply += &text,
+            Some(id) if answered.contains(&&id) => {}
+            Some(id) => {
+                outputs.entry(id).or_insert_with(|| Capture::new(MAX_OUTPUT_BYTES)).push(text.as_bytes());
             }
+        };
+        let mut ends = BTreeMap::new();
+        for Piece { call, text, end } in lines.map_while(|line| serde_json::from_str(&line).ok()) {
+            ends.insert(call.clone(), end);
+            add(call, text);
         }
+        ends.into_iter().for_each(|(call, end)| add(call, end));
+        self.secrets.mask_string(&mut reply);
         let results = outputs.into_iter().map(|(id, output)| {
             let text = format!("{INTERRUPTED}{}", self.secrets.mask(&output.into_text()));
             Change::ToolResult(ToolResult::error(id, text))
@@ -183,7 +196,8 @@ impl Shown {
             }
         };
         for mut piece in pieces {
-            self.secrets.mask_string(&mut piece.text);
+            let held = state.held.entry(piece.call.clone()).or_default();
+            piece.end = self.secrets.mask_piece(&mut piece.text, held);
             serde_json::to_writer(&mut lines, &piece)?;
             lines.push(b'\n');
         }
@@ -191,7 +205,7 @@ impl Shown {
     }
 
     fn clear(&self, state: &mut State) {
-        (state.unwritten, state.has_failed) = (Vec::new(), false);
+        (state.unwritten, state.held, state.has_failed) = Default::default();
         if state.file.take().is_some() {
             drop(fs::remove_file(&self.path));
         }

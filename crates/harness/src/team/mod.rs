@@ -3,18 +3,16 @@
 
 mod file;
 
-use std::io;
 use std::sync::Arc;
 
 pub use file::TeamFile;
-use strands_core::{AgentBuilder, BoxError, Storage, async_trait};
+use strands_core::{AgentBuilder, BoxError, async_trait};
 use strands_multiagent::{
     AgentTool, Declaration, DeclarationError, Node, NodeCall, NodeContext, NodeOutcome, Team,
 };
 
 use crate::assemble::{Role, prepare};
 use crate::background::Tasks;
-use crate::secrets::Secrets;
 use crate::services::Services;
 use crate::{Error, Result, subagent};
 
@@ -83,37 +81,5 @@ impl Node for Member {
         let outcome = self.agent(&tasks)?.run(call, cx).await;
         tasks.cancel_all().await;
         outcome
-    }
-}
-
-/// Storage for JSON, in which no secret is written.
-pub(crate) struct MaskedStorage(pub(crate) Box<dyn Storage>, pub(crate) Arc<Secrets>);
-
-impl MaskedStorage {
-    fn masked(&self, value: &[u8]) -> Vec<u8> {
-        self.1.mask_json(&String::from_utf8_lossy(value)).into_owned().into()
-    }
-}
-
-#[async_trait]
-impl Storage for MaskedStorage {
-    async fn read(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
-        self.0.read(key).await
-    }
-
-    async fn write(&self, key: &str, value: Vec<u8>) -> io::Result<()> {
-        self.0.write(key, self.masked(&value)).await
-    }
-
-    async fn create(&self, key: &str, value: Vec<u8>) -> io::Result<bool> {
-        self.0.create(key, self.masked(&value)).await
-    }
-
-    async fn delete(&self, key: &str) -> io::Result<()> {
-        self.0.delete(key).await
-    }
-
-    async fn list(&self, prefix: &str) -> io::Result<Vec<String>> {
-        self.0.list(prefix).await
     }
 }

@@ -182,7 +182,7 @@ async fn what_one_machine_learns_another_finds_and_can_forget() {
     while s3.keys() != ["m/cats-purr.md"] {
         tokio::time::sleep(std::time::Duration::from_millis(5)).await;
     }
-    let [here, there] = setups.each_ref().map(|setup| Store::new(setup).unwrap().unwrap());
+    let [here, there] = setups.each_ref().map(|setup| Store::new(setup).unwrap());
     for store in [&here, &there] {
         assert_eq!(store.search("cats", 5).unwrap()[0].0.content, "Cats purr.");
     }

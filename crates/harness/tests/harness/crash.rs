@@ -1,10 +1,14 @@
 //! A copy of the session's folder, taken while the turn runs, is what `kill -9` would leave.
 
 use std::fs;
+use std::sync::Arc;
 
 use serde_json::json;
-use strands_core::{Event, ModelError, ModelErrorKind};
+use strands_core::{
+    Delta, DeltaSink, Event, Model, ModelError, ModelErrorKind, ModelRequest, Reply, async_trait,
+};
 use strands_testkit::{ScriptedModel, SeenRequest, Step};
+use tokio::sync::{Mutex, mpsc};
 
 use crate::support::{Chat, World, results, texts};
 
@@ -67,4 +71,52 @@ async fn a_running_command_keeps_its_output_and_a_finished_one_its_result() {
         "The call was cut short, and may have had effects. Its output until then:\nslow\n",
     ];
     assert_eq!(results(&resume(&world).await), expected);
+}
+
+/// Streams the pieces that it is sent, and never ends.
+struct Dictated(Mutex<mpsc::UnboundedReceiver<String>>);
+
+#[async_trait]
+impl Model for Dictated {
+    fn id(&self) -> &str {
+        "dictated/model"
+    }
+
+    async fn context_window(&self) -> Result<u64, ModelError> {
+        Ok(200_000)
+    }
+
+    async fn stream(&self, _: ModelRequest<'_>, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
+        while let Some(piece) = self.0.lock().await.recv().await {
+            sink(Delta::Text(&piece));
+        }
+        std::future::pending().await
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_a_reply_spells_out_is_masked_and_the_rest_is_kept() {
+    let (key, url) = ("sk-live-0123456789-hidden-part-abcdefghijklmnop", "redis://me:hidden@host/db?s");
+    let cases = [
+        (format!("é {key}, {url}k and s"), "é [secret:KEY], [secret:URL]k and s"),
+        (format!("cut {}", &key[..27]), "cut [secret:KEY]"),
+        (format!("cut {}", &url[..20]), "cut [secret:URL]"),
+    ];
+    for ((reply, kept), size) in cases.iter().flat_map(|case| [1, 5, 14].map(|size| (case, size))) {
+        let (world, (pieces, dictation)) = (World::new(), mpsc::unbounded_channel());
+        let setup = world.setup(Arc::new(Dictated(Mutex::new(dictation))), json!({"session": {"id": "s"}}));
+        setup.parts.secrets.add("KEY", key);
+        setup.parts.secrets.add("URL", url);
+        let mut chat = Chat::start(setup).await;
+        chat.prompt("one");
+        for piece in reply.chars().collect::<Vec<_>>().chunks(size) {
+            pieces.send(piece.iter().collect()).unwrap();
+            chat.until_event(|event| matches!(event, Event::TextDelta { .. })).await;
+        }
+        let shown = fs::read_to_string(world.dir("workspace/.agent/sessions/s").join("shown.jsonl")).unwrap();
+        assert!(!shown.contains("hid"), "{shown}");
+        // The process that recovers it does not know the secrets.
+        ["journal.jsonl", "shown.jsonl"].iter().for_each(|file| copy(&world, file));
+        assert_eq!(texts(&resume(&world).await), ["one", *kept, "two"], "{shown}");
+    }
 }

@@ -184,3 +184,19 @@ async fn an_invocation_that_is_dropped_in_a_write_leaves_an_agent_that_goes_on()
     first.invoke("again").await.unwrap();
     assert_eq!(texts(&agent.build().await.unwrap()), ["again", "ok"]);
 }
+
+#[tokio::test]
+async fn a_session_in_a_bucket_resumes_and_refuses_a_second_writer() {
+    let s3 = strands_testkit::FakeS3::default();
+    let storage = S3Storage::new("s3://bucket/app", s3.variables().into_iter().collect()).unwrap();
+    let (storage, model) = (Arc::new(storage), ScriptedModel::from_fn(200_000, |_| Step::text("ok")));
+    let session = Session::new("s", storage.clone());
+    let agent = Agent::builder().model(model).session(session.clone());
+    let (mut first, mut stale) = (agent.clone().build().await.unwrap(), agent.clone().build().await.unwrap());
+    first.invoke("one").await.unwrap();
+    assert!(matches!(stale.invoke("two").await, Err(Error::Session(_))));
+    assert_eq!(texts(&agent.build().await.unwrap()), ["one", "ok"]);
+    assert_eq!(Session::list(&*storage).await.unwrap(), ["s"]);
+    session.delete().await.unwrap();
+    assert!(storage.list("").await.unwrap().is_empty());
+}
