@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -57,6 +58,22 @@ def test_strands_puts_the_cube_on_the_pad(world, chat_model):
     assert (world.home / ".strands/robot/audit.jsonl").read_text().count('"event":"done"') == len(actions)
 
 
+def test_the_documented_set_up_stops_with_no_question(world, chat_model):
+    page = (Path(__file__).parent.parent / "docs/robots.md").read_text()
+    servers, config = re.findall(r"```json\n(.*?)```", page, re.DOTALL)[:2]
+    (world.workspace / "robot.json").write_text(servers)
+    (world.home / ".strands/cli").mkdir(parents=True)
+    (world.home / ".strands/cli/config.json").write_text(config)
+    world.env["PATH"] = f"{ROBOT.parent}:{os.environ['PATH']}"
+    model = chat_model(("arm_robot", TURN), ("arm_stop", {}), ("arm_emergency_stop", {}), "Done.")
+    # The chat's mode. In print mode a question is answered with no.
+    run = world.strands("--mcp-config", "robot.json", "--permission-mode", "default", "-p", "Stop.", model=model)
+    assert run.returncode == 0, run.stderr
+    asked, *stops = model.results()
+    assert "CONFIRMATION_FAILED" in asked
+    assert [json.loads(stop)["emergency_stop"] for stop in stops] == [None, "the agent asked for it"]
+
+
 def test_print_mode_has_nobody_to_approve_real_motion(world, chat_model, arm):
     arguments, positions = arm
     model = chat_model(("arm_robot", TURN), "Done.")
@@ -76,7 +93,7 @@ def test_the_official_client_approves_a_motion_and_keeps_the_watchdog_fed(tmp_pa
     async def move():
         server = StdioServerParameters(command=str(ROBOT), args=["serve", "--state", str(tmp_path), *arguments])
         async with Client(server, elicitation_callback=approve) as client:
-            assert [tool.name for tool in (await client.list_tools()).tools] == ["robot", "stop"]
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["robot", "stop", "emergency_stop"]
             return await client.call_tool("robot", TURN)
 
     result = asyncio.run(move())

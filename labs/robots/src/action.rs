@@ -106,8 +106,8 @@ const NEED_SIMULATION: [&str; 7] =
     ["step", "reset", "objects", "add_object", "move_object", "contacts", "camera"];
 
 /// Providers want one object rather than a union, so the variants' fields are merged, and the description
-/// says which belong to which action.
-pub(crate) fn spec(real: bool) -> ToolSpec {
+/// says which belong to which action. It leaves out the actions that are offered `elsewhere`.
+pub(crate) fn spec(real: bool, elsewhere: &[&str]) -> ToolSpec {
     let mut spec = ToolSpec::of::<Action>("robot", "");
     let kind =
         if real { "a real robot, whose every motion a person must approve" } else { "a simulated robot" };
@@ -118,7 +118,7 @@ pub(crate) fn spec(real: bool) -> ToolSpec {
     let (mut names, mut properties) = (Vec::new(), Map::from_iter([("action".into(), Value::Null)]));
     for variant in spec.input_schema["oneOf"].as_array().into_iter().flatten() {
         let name = variant["properties"]["action"]["const"].as_str().unwrap_or_default();
-        if real && NEED_SIMULATION.contains(&name) {
+        if elsewhere.contains(&name) || (real && NEED_SIMULATION.contains(&name)) {
             continue;
         }
         let fields = variant["properties"].as_object().into_iter().flatten();

@@ -51,6 +51,12 @@ pub(crate) fn within(what: &str, value: f64, min: f64, max: f64) -> Result<f64> 
         return Ok(value);
     }
     let [min, max] = [min, max].map(|end| if end.abs() < 1e-4 { end } else { rounded(end) });
+    // Written out, a number can have 300 digits.
+    let value = if value == 0.0 || (1e-9..1e9).contains(&value.abs()) {
+        value.to_string()
+    } else {
+        format!("{value:e}")
+    };
     Err(RobotError::Refused(format!("{what} is {value}, outside {min} to {max}")))
 }
 

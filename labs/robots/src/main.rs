@@ -84,16 +84,15 @@ fn run(cli: Cli) -> Result<(), BoxError> {
     let directory = directory.ok_or("there is no home directory; give --state")?;
     match cli.command {
         Command::Serve(options) => serve(options, directory),
-        // A mistyped directory must not look like a robot that has been stopped.
-        _ if !directory.is_dir() => {
-            Err(format!("no robot has used `{}`; give the server's --state", directory.display()).into())
-        }
         Command::EmergencyStop => {
-            Safety::open(&directory)?.latch("an operator asked for it")?;
-            eprintln!("The emergency stop is latched.");
+            Safety::latch_directory(&directory, "an operator asked for it")?;
+            eprintln!("The emergency stop is latched for every robot that uses `{}`.", directory.display());
             Ok(())
         }
-        Command::Resume => resume(&Safety::open(&directory)?),
+        Command::Resume => {
+            Safety::check_used(&directory)?;
+            resume(&Safety::open(&directory)?)
+        }
     }
 }
 

@@ -20,7 +20,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{Caller, Consent, Question, Report, RobotError, Runtime};
 
-/// Serves the tools `robot` and `stop` to one client, until it leaves.
+/// Clients grant permission by tool, so these actions are tools of their own, and `robot` does not list them.
+const STOPS: [(&str, &str); 2] = [
+    ("stop", "End the robot's running action and hold still."),
+    ("emergency_stop", "Stop the robot, and refuse all motion until a person clears it."),
+];
+
+/// Serves the tools `robot`, `stop` and `emergency_stop` to one client, until it leaves.
 pub async fn serve(
     runtime: Runtime,
     input: impl AsyncRead + Send + Unpin + 'static,
@@ -56,17 +62,19 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let robot = self.0.spec();
-        Ok(typed(json!({ "tools": [
-            { "name": robot.name, "description": robot.description, "inputSchema": robot.input_schema },
-            // A tool of its own, since clients grant permission by tool.
-            {
-                "name": "stop",
-                "description": "End the robot's running action and hold still.",
+        let robot = self.0.spec(&STOPS.map(|(name, _)| name));
+        let mut tools = vec![
+            json!({ "name": robot.name, "description": robot.description, "inputSchema": robot.input_schema }),
+        ];
+        tools.extend(STOPS.map(|(name, description)| {
+            json!({
+                "name": name,
+                "description": description,
                 "inputSchema": { "type": "object", "properties": {} },
                 "annotations": { "destructiveHint": false, "idempotentHint": true },
-            },
-        ] })))
+            })
+        }));
+        Ok(typed(json!({ "tools": tools })))
     }
 
     async fn call_tool(
@@ -76,7 +84,7 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let input = match &*request.name {
             "robot" => Value::Object(request.arguments.unwrap_or_default()),
-            "stop" => json!({ "action": "stop" }),
+            name if STOPS.iter().any(|(stop, _)| name == *stop) => json!({ "action": name }),
             name => return Err(ErrorData::invalid_params(format!("there is no tool `{name}`"), None)),
         };
         let client = Client(cx);

@@ -17,7 +17,7 @@ pub struct RobotTool {
 impl RobotTool {
     /// Offers this runtime.
     pub fn new(runtime: Runtime) -> Self {
-        Self { spec: runtime.spec(), runtime }
+        Self { spec: runtime.spec(&[]), runtime }
     }
 }
 

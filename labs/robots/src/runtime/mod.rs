@@ -197,8 +197,8 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn spec(&self) -> ToolSpec {
-        crate::action::spec(self.0.real)
+    pub(crate) fn spec(&self, elsewhere: &[&str]) -> ToolSpec {
+        crate::action::spec(self.0.real, elsewhere)
     }
 
     async fn stop(&self, latch: bool) -> Result<Report> {

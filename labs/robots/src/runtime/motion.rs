@@ -227,9 +227,10 @@ impl Motion {
                 let glide =
                     self.shared.settings.limits.glide(&mut **robot, from, targets, Some(1.0 / run.rate));
                 let glide = glide.map_err(|error| match error {
-                    RobotError::Refused(why) => RobotError::Refused(format!(
-                        "the policy's next targets, after {step} were applied: {why}"
-                    )),
+                    RobotError::Refused(why) => policy_failure(
+                        step,
+                        format!("the policy's next targets, after {step} were applied: {why}"),
+                    ),
                     other => other,
                 })?;
                 from = glide.to.clone();
@@ -263,6 +264,11 @@ impl Motion {
             Some(Ok(Err(error))) => format!("the policy failed: {error}"),
             Some(Err(_)) => format!("the policy went quiet for {} s", patience.as_secs_f64()),
         };
-        Err(if step == 0 { RobotError::Refused(problem) } else { RobotError::Fault(problem) })
+        Err(policy_failure(step, problem))
     }
+}
+
+/// A refusal promises that nothing moved, so once a policy has begun its failure is a fault.
+fn policy_failure(step: usize, problem: String) -> RobotError {
+    if step == 0 { RobotError::Refused(problem) } else { RobotError::Fault(problem) }
 }

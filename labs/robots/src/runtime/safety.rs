@@ -16,6 +16,8 @@ use crate::RobotError;
 use crate::error::Result;
 
 const VERSION: u32 = 1;
+const LATCH: &str = "emergency-stop.json";
+const MOVING: &str = "moving.json";
 
 /// The audit log and the emergency stop of a directory. An operator holds one; no action reaches it.
 pub struct Safety {
@@ -42,12 +44,34 @@ impl Safety {
         let safety = Self {
             log: Mutex::new(open_log(&log_path).map_err(RobotError::file(&log_path))?),
             log_path,
-            latch_path: directory.join("emergency-stop.json"),
-            moving_path: directory.join("moving.json"),
+            latch_path: directory.join(LATCH),
+            moving_path: directory.join(MOVING),
             unsaved: Mutex::default(),
         };
         safety.claim()?;
         Ok(safety)
+    }
+
+    /// Refuses a directory that no robot has used, so that a mistyped one does not pass for a stopped robot.
+    pub fn check_used(directory: &Path) -> Result<()> {
+        let unused = || {
+            RobotError::Refused(format!(
+                "no robot has used `{}`; give the server's --state",
+                directory.display()
+            ))
+        };
+        directory.join(MOVING).exists().then_some(()).ok_or_else(unused)
+    }
+
+    /// Latches the emergency stop of the robots that use this directory, even if its log cannot be written.
+    pub fn latch_directory(directory: &Path, reason: &str) -> Result<()> {
+        Self::check_used(directory)?;
+        let path = directory.join(LATCH);
+        if !path.exists() {
+            save_latch(&path, reason).map_err(RobotError::file(&path))?;
+        }
+        drop(Self::open(directory).and_then(|safety| safety.latch(reason)));
+        Ok(())
     }
 
     /// Why the emergency stop is latched, if it is. A latch that cannot be read counts.
@@ -63,17 +87,15 @@ impl Safety {
 
     /// Latches the emergency stop, keeping the first reason. After an error it holds in this process only.
     pub fn latch(&self, reason: &str) -> Result<()> {
-        if self.latched().is_none() {
-            let save = |mut file: File| {
-                writeln!(file, "{}", json!({ "version": VERSION, "reason": reason }))?;
-                file.sync_all()
-            };
-            if let Err(error) = private().open(&self.latch_path).and_then(save) {
-                *lock(&self.unsaved) = Some(reason.into());
-                return Err(RobotError::file(&self.latch_path)(error));
-            }
+        if self.latched().is_none()
+            && let Err(error) = save_latch(&self.latch_path, reason)
+        {
+            *lock(&self.unsaved) = Some(reason.into());
+            return Err(RobotError::file(&self.latch_path)(error));
         }
-        self.record("latched", json!({ "reason": reason }))
+        // The stop holds, and must not be reported as failed. A broken log refuses the next action.
+        drop(self.record("latched", json!({ "reason": reason })));
+        Ok(())
     }
 
     /// Clears the emergency stop. Call it only on a person's word.
@@ -136,6 +158,12 @@ fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).append(true).create(true).mode(0o600);
     options
+}
+
+fn save_latch(path: &Path, reason: &str) -> io::Result<()> {
+    let mut file = private().open(path)?;
+    writeln!(file, "{}", json!({ "version": VERSION, "reason": reason }))?;
+    file.sync_all()
 }
 
 fn open_log(path: &Path) -> io::Result<File> {

@@ -33,19 +33,19 @@ pub struct Simulation {
     owed: f64,
 }
 
+#[derive(PartialEq)]
 struct Servo {
     qpos: usize,
     dof: usize,
-    ctrl: usize,
-    gear: f64,
+    /// The control and the gear of each actuator that holds the joint. There is at least one.
+    drives: Vec<(usize, f64)>,
 }
 
 impl Simulation {
     /// Loads a scene, in its keyframe `home` if it has one.
     pub fn new(scene: Scene) -> Result<Self> {
         let model = scene.compile(&[])?;
-        let (joints, servos): (Vec<_>, Vec<_>) =
-            (0..model.actuator_trntype().len()).filter_map(|actuator| servo(&model, actuator)).unzip();
+        let (joints, servos) = servos(&model);
         let kinematics = Kinematics::new(&model, &scene, &joints)?;
         let mut data = MjData::new(model);
         // Stepping by nothing would never end.
@@ -55,13 +55,21 @@ impl Simulation {
         }
         for servo in &servos {
             // A keyframe need not set controls, and a joint must not set off by itself.
-            data.ctrl_mut()[servo.ctrl] = data.qpos()[servo.qpos] * servo.gear;
+            let position = data.qpos()[servo.qpos];
+            servo.aim(data.ctrl_mut(), position);
         }
         Ok(Self { scene, added: Vec::new(), data, joints, servos, kinematics, owed: 0.0 })
     }
 
     pub(crate) fn reset(&mut self) -> Result<()> {
-        *self = Self::new(self.scene.clone())?;
+        let fresh = Self::new(self.scene.clone())?;
+        // The runtime has taken note of the joints, and would command the wrong ones.
+        if fresh.joints != self.joints {
+            return Err(RobotError::Refused(
+                "the robot's joints have changed in the scene's file; restart the server".into(),
+            ));
+        }
+        *self = fresh;
         Ok(())
     }
 
@@ -77,11 +85,22 @@ impl Simulation {
         for _ in 0..steps as u64 {
             self.data.step();
         }
-        // MuJoCo starts over in silence when its numbers blow up, and only these counters tell.
-        let signs = [MjtWarning::mjWARN_BADQPOS, MjtWarning::mjWARN_BADQVEL, MjtWarning::mjWARN_BADQACC];
-        if signs.into_iter().any(|sign| self.data.ffi().warning[sign as usize].number > 0) {
+        // MuJoCo starts over when its numbers blow up, and drops the contacts that it has no room for. Only
+        // these counters tell.
+        const UNSTABLE: &str = "the simulation became unstable, and was reset";
+        const FULL: &str =
+            "the simulation has no room for its contacts, and was reset; raise the scene's `<size memory>`";
+        let signs = [
+            (MjtWarning::mjWARN_BADQPOS, UNSTABLE),
+            (MjtWarning::mjWARN_BADQVEL, UNSTABLE),
+            (MjtWarning::mjWARN_BADQACC, UNSTABLE),
+            (MjtWarning::mjWARN_CONTACTFULL, FULL),
+            (MjtWarning::mjWARN_CNSTRFULL, FULL),
+        ];
+        let seen = signs.into_iter().find(|(sign, _)| self.data.ffi().warning[*sign as usize].number > 0);
+        if let Some((_, problem)) = seen {
             self.reset()?;
-            return Err(RobotError::Fault("the simulation became unstable, and was reset".into()));
+            return Err(RobotError::Fault(problem.into()));
         }
         Ok(())
     }
@@ -130,7 +149,8 @@ impl Simulation {
         let added = [self.added.as_slice(), &[object]].concat();
 
         let (mut data, old) = (MjData::new(self.scene.compile(&added)?), &self.data);
-        if data.qpos().len() != old.qpos().len() + 7 || data.ctrl().len() != old.ctrl().len() {
+        let (joints, servos) = servos(data.model());
+        if data.qpos().len() != old.qpos().len() + 7 || joints != self.joints || servos != self.servos {
             return Err(RobotError::Refused("the scene's file has changed; reset first".into()));
         }
         overlay(data.qpos_mut(), old.qpos());
@@ -206,7 +226,7 @@ impl Robot for Simulation {
         let state = |servo: &Servo| JointState {
             position: self.data.qpos()[servo.qpos],
             velocity: self.data.qvel()[servo.dof],
-            target: self.data.ctrl()[servo.ctrl] / servo.gear,
+            target: self.data.ctrl()[servo.drives[0].0] / servo.drives[0].1,
             fault: None,
         };
         Ok(self.servos.iter().map(state).collect())
@@ -214,7 +234,7 @@ impl Robot for Simulation {
 
     fn command(&mut self, targets: &[f64], _max_speed: f64) -> Result<()> {
         for (servo, target) in self.servos.iter().zip(targets) {
-            self.data.ctrl_mut()[servo.ctrl] = target * servo.gear;
+            servo.aim(self.data.ctrl_mut(), *target);
         }
         Ok(())
     }
@@ -229,6 +249,31 @@ impl Robot for Simulation {
     fn simulation(&mut self) -> Option<&mut Simulation> {
         Some(self)
     }
+}
+
+impl Servo {
+    fn aim(&self, controls: &mut [f64], target: f64) {
+        self.drives.iter().for_each(|&(ctrl, gear)| controls[ctrl] = target * gear);
+    }
+}
+
+/// Each joint once, however many actuators hold it.
+fn servos(model: &MjModel) -> (Vec<Joint>, Vec<Servo>) {
+    let mut found: Vec<(Joint, Servo)> = Vec::new();
+    for (joint, servo) in (0..model.actuator_trntype().len()).filter_map(|actuator| servo(model, actuator)) {
+        match found.iter_mut().find(|(_, known)| known.dof == servo.dof) {
+            Some((Joint { range, .. }, known)) => {
+                *range = overlap(*range, joint.range);
+                known.drives.extend(servo.drives);
+            }
+            None => found.push((joint, servo)),
+        }
+    }
+    found.into_iter().unzip()
+}
+
+fn overlap(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
+    [a[0].max(b[0]), a[1].min(b[1])]
 }
 
 /// The joint that this actuator holds at a position, if it is of that kind.
@@ -249,11 +294,11 @@ fn servo(model: &MjModel, actuator: usize) -> Option<(Joint, Servo)> {
     let mut range = scene::joint_range(model, joint);
     if model.actuator_ctrllimited()[ctrl] {
         let [a, b] = model.actuator_ctrlrange()[ctrl].map(|end| end / gear);
-        range = [range[0].max(a.min(b)), range[1].min(a.max(b))];
+        range = overlap(range, [a.min(b), a.max(b)]);
     }
     let (qpos, dof) = (model.jnt_qposadr()[joint] as usize, model.jnt_dofadr()[joint] as usize);
     let name = name_of(model, MjtObjBase::mjOBJ_JOINT, joint);
-    Some((Joint { name, range }, Servo { qpos, dof, ctrl, gear }))
+    Some((Joint { name, range }, Servo { qpos, dof, drives: vec![(ctrl, gear)] }))
 }
 
 fn free_joint(model: &MjModel, body: usize) -> Option<usize> {

@@ -36,6 +36,7 @@ async fn a_command_past_a_limit_is_refused_with_nothing_moved() {
             json!({ "action": "move_to", "position": [0.2, 0, 0.1], "direction": [0, 0, 0] }),
             "`direction` is zero",
         ),
+        (json!({ "action": "step", "seconds": 1e300 }), "`seconds` is 1e300, outside 0 to 600"),
         (json!({ "action": "step", "seconds": 601 }), "`seconds` is 601, outside 0 to 600"),
         (
             json!({ "action": "move_object", "name": "pad", "position": [0, 0, 0] }),

@@ -112,3 +112,14 @@ async fn a_policy_that_goes_quiet_latches_a_real_arm() {
     assert_eq!(rig.act(run()).await, Err(latched("the policy went quiet for 2 s")));
     assert_eq!(emulator.bus().positions()[4], 2061);
 }
+
+#[tokio::test]
+async fn a_policy_that_breaks_a_limit_under_way_latches_a_real_arm() {
+    let emulator = Emulator::start();
+    let policy =
+        ProcessPolicy::new(r#"for to in 0.02 9; do read l; echo '{"actions":[{"wrist_roll":'$to'}]}'; done"#);
+    let rig = rig(connect(&emulator, &Emulator::calibration().to_string()).unwrap(), Arc::new(policy));
+    let reason = "the policy's next targets, after 1 were applied: the target of `wrist_roll` is 9, outside -1.8408 to 1.8408";
+    assert_eq!(rig.act(run()).await, Err(latched(reason)));
+    assert_eq!(emulator.bus().positions()[4], 2061);
+}

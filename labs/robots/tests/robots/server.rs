@@ -205,3 +205,45 @@ async fn bad_input_and_an_unstable_scene_are_errors_and_leave_the_protocol_whole
     }
     assert!(!server.directory.path().join("MUJOCO_LOG.TXT").exists());
 }
+
+#[tokio::test]
+async fn contacts_that_do_not_fit_are_an_error() {
+    let cube =
+        |at| format!(r#"<body pos="1 {at}e-2 .1"><freejoint/><geom type="box" size=".02 .02 .02"/></body>"#);
+    let cubes: String = (0..36).step_by(3).map(cube).collect();
+    let scene = format!(
+        r#"<mujoco><size memory="30K"/><worldbody><geom type="plane" size="1 1 1"/>{cubes}</worldbody></mujoco>"#
+    );
+    let mut server = Server::start(&["--scene", "file.xml"], &scene).await;
+    server.call("call", "robot", json!({ "action": "step", "seconds": 1 })).await;
+    let result = server.result("call").await;
+    assert!(result.starts_with("the simulation has no room for its contacts"), "{result}");
+}
+
+#[tokio::test]
+async fn each_stop_is_offered_only_as_a_tool_of_its_own() {
+    let mut server = Server::start(&[], "").await;
+    server.send(json!({ "id": "list", "method": "tools/list" })).await;
+    let tools = &server.receive().await["result"]["tools"];
+    assert_eq!([&tools[1]["name"], &tools[2]["name"]], ["stop", "emergency_stop"]);
+    assert!(!tools[0]["inputSchema"].to_string().contains("stop"));
+    server.call("call", "emergency_stop", json!({ "reason": "smoke" })).await;
+    server.result("call").await;
+    assert_eq!(server.latch().unwrap(), "the agent asked for it");
+}
+
+#[tokio::test]
+async fn an_operators_stop_needs_no_log_but_the_right_directory() {
+    let other = TempDir::new().unwrap();
+    let run = program(other.path()).arg("emergency-stop").output().await.unwrap();
+    assert!(!run.status.success() && String::from_utf8_lossy(&run.stderr).contains("no robot has used"));
+    assert_eq!(other.path().read_dir().unwrap().count(), 0);
+
+    let emulator = Emulator::start();
+    let mut server = Server::moving(&emulator, "60000", yes()).await;
+    under_way(&emulator).await;
+    let log = server.directory.path().join("audit.jsonl");
+    std::fs::remove_file(&log).and_then(|()| std::fs::create_dir(&log)).unwrap();
+    assert!(program(server.directory.path()).arg("emergency-stop").output().await.unwrap().status.success());
+    assert!(server.result("move").await.starts_with("the emergency stop is latched"));
+}

@@ -112,3 +112,31 @@ fn a_bad_scene_is_an_error_that_names_the_cause() {
     let error = Simulation::new(Scene { path: None, tip: Some("hand".into()) }).err().unwrap();
     assert_eq!(error.to_string(), "refused: there is no site `hand`; there are: tip");
 }
+
+fn hinge(name: &str, actuators: &str) -> String {
+    format!(
+        r#"<mujoco><worldbody><body><joint name="{name}" damping="1"/><geom size="0.1"/></body></worldbody>
+        <actuator>{actuators}</actuator></mujoco>"#
+    )
+}
+
+#[tokio::test]
+async fn actuators_that_share_a_joint_pull_together() {
+    let actuators = r#"<position joint="a" kp="50" ctrlrange="-1 2"/><position joint="a" kp="50" gear="2" ctrlrange="-4 2"/>"#;
+    let (rig, _file) = load(&hinge("a", actuators)).unwrap();
+    rig.act(json!({ "action": "joints", "targets": { "a": 0.5 } })).await.unwrap();
+    let joint = &rig.act(json!({ "action": "state" })).await.unwrap()["joints"]["a"];
+    assert_near(&joint["position"], &[0.5], 0.001);
+    assert_eq!((&joint["target"], &joint["range"]), (&json!(0.5), &json!([-1.0, 1.0])));
+}
+
+#[tokio::test]
+async fn a_scene_whose_joints_were_edited_is_not_taken_for_the_old_one() {
+    let (rig, file) = load(&hinge("a", r#"<position joint="a"/>"#)).unwrap();
+    std::fs::write(&file, hinge("b", r#"<position joint="b"/>"#)).unwrap();
+    let ball = json!({ "action": "add_object", "name": "ball", "shape": "sphere", "size": 0.04, "position": [1, 0, 0] });
+    assert_eq!(rig.act(ball).await.unwrap_err(), "refused: the scene's file has changed; reset first");
+    let error = rig.act(json!({ "action": "reset" })).await.unwrap_err();
+    assert_eq!(error, "refused: the robot's joints have changed in the scene's file; restart the server");
+    rig.act(json!({ "action": "joints", "targets": { "a": 0.1 } })).await.unwrap();
+}
