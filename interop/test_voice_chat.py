@@ -4,11 +4,14 @@ import array
 import json
 import os
 import re
+import signal
+import socket
 import sys
 import time
 
 import pyte
 import pytest
+import speech_servers
 from conftest import ROOT, STRANDS
 from speech import RATE, install_espeak, results, spoken, whisper
 from speech_servers import HEARD, SERVERS, slow
@@ -177,6 +180,84 @@ def test_a_lost_service_ends_voice_and_not_the_chat(chat, chat_model, devices, s
     server.calls[0].cut()
     talk.shows("mic reconnecting").shows("6 attempts").shows("Voice is off.").enter("Hi there").shows("Hello.")
     assert not talk.holds(devices.microphone)
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_what_is_heard_is_no_command_and_no_approval(world, chat, chat_model, devices, server, monkeypatch):
+    model = chat_model(("shell", {"command": "touch asked"}))
+    talk = chat(model, voiceService="openai")
+    talk.enter("/voice on").shows("mic listening")
+
+    def hear(text):
+        monkeypatch.setattr(speech_servers, "HEARD", text)
+        devices.say("Hello")
+        return talk.shows("mic hearing").shows("mic listening")
+
+    hear(" ... ♪")
+    hear(" /!touch heard").shows("Allow once")
+    hear("y")
+    hear("/exit").enter("/voice off").shows("Voice is off.").shows("Allow once")
+    assert prompt(model) == "touch heard"
+    assert not (world.workspace / "asked").exists() and not (world.workspace / "heard").exists()
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_sound_goes_only_to_the_service_that_was_announced(chat, chat_model, devices, server):
+    talk = chat(chat_model(), voiceModel=str(whisper("tiny")))
+    talk.enter("/voice on").shows("no sound leaves this machine").shows("mic listening")
+    talk.config.write_text(json.dumps({"settings": {"voiceService": "openai"}}))  # As another chat would.
+    talk.enter("/settings voiceReplies true").shows("is now OpenAI Realtime").shows("Voice is off.")
+    assert server.calls == [] and not talk.holds(devices.microphone)
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_the_lowest_screen_still_shows_the_microphone(chat, chat_model, devices, server):
+    talk = chat(chat_model(), voiceService="openai")
+    talk.enter("/voice on").shows("mic listening")
+    for rows in 3, 2, 1:
+        talk.text()
+        talk.screen.resize(rows, 120)
+        talk.screen.reset()
+        talk.resize(120, rows)
+        talk.shows("mic listening")
+
+
+@pytest.fixture
+def companion(world, tmp_path):
+    """A silent `strands-audio`. Gives the id of its process, while that lives."""
+    program, noted = tmp_path / "strands-audio", tmp_path / "pid"
+    loop = "while sys.stdin.buffer.read(960): time.sleep(0.01); os.write(1, bytes(960))"
+    program.write_text(f"#!{sys.executable}\nimport os, sys, time\nos.symlink(str(os.getpid()), '{noted}')\n{loop}\n")
+    program.chmod(0o755)
+    world.env["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+
+    def pid():
+        number = os.readlink(noted) if noted.is_symlink() else None
+        return number and os.path.exists(f"/proc/{number}/fd/0") and int(number)
+
+    return pid
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_the_companion_ends_with_a_chat_that_is_killed(chat, chat_model, companion, server):
+    talk = chat(chat_model(), voiceService="openai")
+    talk.enter("/voice on").shows("mic listening").until(companion)
+    talk.process.kill()
+    deadline = time.monotonic() + PATIENCE_S
+    while companion():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_the_microphone_is_drained_and_watched_during_a_download(world, chat, chat_model, companion):
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        world.env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}", "HF_HUB_ETAG_TIMEOUT": "600"}
+        talk = chat(chat_model("Hello."))
+        talk.enter("/voice on").shows("mic starting")
+        hub.settimeout(PATIENCE_S)
+        with hub.accept()[0]:
+            os.kill(companion(), signal.SIGKILL)
+            talk.shows("ended unexpectedly").shows("Voice is off.").enter("Hi there").shows("Hello.")
 
 
 def test_missing_credentials_are_named_and_the_chat_goes_on(chat, chat_model, devices):

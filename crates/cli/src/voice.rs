@@ -1,5 +1,6 @@
 //! What listens and speaks for the chat's `/voice`: this machine, or one of the speech services.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use strands_core::text::error_chain;
@@ -73,7 +74,15 @@ impl VoiceBackend for Backend {
 }
 
 async fn transcribe(setup: &Setup, mut microphone: Microphone, report: VoiceReport) -> Result<()> {
-    let whisper = load_whisper(setup, report.clone()).await?;
+    // What is said during a download would otherwise become prompts minutes later, even after a mute.
+    let dir = tokio::select! {
+        biased;
+        dir = fetch_whisper(setup, report.clone()) => dir?,
+        ended = discard(&mut microphone) => return ended,
+    };
+    let language = setup.host.env.get("STRANDS_WHISPER_LANGUAGE").map(str::to_owned);
+    let loading = tokio::task::spawn_blocking(move || Whisper::load(&dir, language.as_deref()));
+    let whisper = loading.await.map_err(Error::new)??;
     report(VoiceNews::Listening);
     let mut listener = Listener::new(Arc::new(whisper), turn_detection(setup), move |heard| match heard {
         Heard::SpeechStarted => report(VoiceNews::Hearing),
@@ -89,21 +98,24 @@ async fn transcribe(setup: &Setup, mut microphone: Microphone, report: VoiceRepo
     Ok(())
 }
 
-async fn load_whisper(setup: &Setup, report: VoiceReport) -> Result<Whisper> {
+async fn discard(microphone: &mut Microphone) -> Result<()> {
+    while let Some(frame) = microphone.recv().await {
+        frame.map_err(ModelError::from)?;
+    }
+    Ok(())
+}
+
+async fn fetch_whisper(setup: &Setup, report: VoiceReport) -> Result<PathBuf> {
     let (host, name) =
         (&setup.host, chosen(&setup.config.settings.voice_model).unwrap_or(Whisper::DEFAULT_MODEL));
-    let mut dir = std::path::PathBuf::from(name);
-    if !dir.is_absolute() {
-        let home = setup.options.real_home.as_ref().unwrap_or(&host.home);
-        let hub = Hub::new(host.env.clone(), Client::new(host.env.clone()), home);
-        let notify: Notify = Arc::new(move |text| report(VoiceNews::Notice(text)));
-        let fetched = hub.fetch(name, Whisper::FILES, &notify).await;
-        dir = fetched.map_err(|error| Error::new(error_chain(&error)).hint(error.hint()))?;
+    if Path::new(name).is_absolute() {
+        return Ok(name.into());
     }
-    let language = host.env.get("STRANDS_WHISPER_LANGUAGE").map(str::to_owned);
-    Ok(tokio::task::spawn_blocking(move || Whisper::load(&dir, language.as_deref()))
-        .await
-        .map_err(Error::new)??)
+    let home = setup.options.real_home.as_ref().unwrap_or(&host.home);
+    let hub = Hub::new(host.env.clone(), Client::new(host.env.clone()), home);
+    let notify: Notify = Arc::new(move |text| report(VoiceNews::Notice(text)));
+    let fetched = hub.fetch(name, Whisper::FILES, &notify).await;
+    fetched.map_err(|error| Error::new(error_chain(&error)).hint(error.hint()))
 }
 
 async fn dictate(model: ServiceModel, microphone: Microphone, rate: u32, report: VoiceReport) -> Result<()> {

@@ -210,6 +210,7 @@ impl App {
                 () = colors.notified() => due = soon,
                 () = tokio::time::sleep_until(due.unwrap_or(painted).into()), if due.is_some() => {}
             }
+            self.stop_voice_for_other_service();
             if !self.voice.is_on {
                 self.voice.release().await;
             }

@@ -88,6 +88,11 @@ impl App {
             above.insert(0, Row::default());
         }
         (self.painted.panel_at, self.painted.buttons) = (above.len(), buttons);
+        if self.voice.is_on {
+            // However low the screen, the strip that shows the microphone stays on it.
+            rows.truncate(height.saturating_sub(1 + above.len()));
+            cursor = cursor.filter(|(_, row)| *row < rows.len());
+        }
         let cursor = cursor.map(|(column, row)| (column, row + above.len()));
         ([above, rows, vec![strip]].concat(), cursor)
     }

@@ -33,6 +33,8 @@ pub(super) struct Voice {
     backend: Arc<dyn VoiceBackend>,
     pub(super) is_on: bool,
     is_muted: bool,
+    /// Where the user was told that the sound goes.
+    service: VoiceService,
     session: Option<Session>,
     /// Counts the sessions, so that late news of one is not taken for the next one's.
     round: u32,
@@ -47,7 +49,7 @@ struct Session {
 
 impl Voice {
     pub(super) fn new(backend: Arc<dyn VoiceBackend>) -> Self {
-        Self { backend, is_on: false, is_muted: false, session: None, round: 0 }
+        Self { backend, is_on: false, is_muted: false, service: VoiceService::Local, session: None, round: 0 }
     }
 
     /// Returns once the devices are closed. If voice is on, [`App::follow_voice`] opens them again.
@@ -103,6 +105,16 @@ impl App {
                 );
                 self.chat_mut().note(status);
             }
+        }
+    }
+
+    /// Sound goes only where the user was told. The setting may even have been changed by another chat, and have
+    /// come in with the next one that this chat saved.
+    pub(super) fn stop_voice_for_other_service(&mut self) {
+        let service = self.look.settings.voice_service;
+        if self.voice.is_on && service != self.voice.service {
+            self.chat_mut().note(format!("The voice service is now {}.", label(&SERVICES, service)));
+            self.switch_voice(false);
         }
     }
 
@@ -167,7 +179,7 @@ impl App {
                 // What is heard is always a prompt: anyone in the room could say a command.
                 let words =
                     words.trim_start_matches(|c: char| c.is_whitespace() || "/!$".contains(c)).trim_end();
-                if !words.is_empty() {
+                if words.contains(char::is_alphanumeric) {
                     chat.transcript.scroll_to_end();
                     chat.submit(words.to_owned(), true);
                 }
@@ -214,8 +226,9 @@ impl App {
 
     fn switch_voice(&mut self, on: bool) {
         (self.voice.is_on, self.voice.is_muted) = (on, false);
+        self.voice.service = self.look.settings.voice_service;
         self.voice.tell(VoiceControl::Mute(!on));
-        let note = match self.look.settings.voice_service {
+        let note = match self.voice.service {
             _ if !on => "Voice is off.".to_owned(),
             VoiceService::Local => "Voice is on, and no sound leaves this machine. Space mutes.".to_owned(),
             service => {
@@ -284,10 +297,6 @@ impl App {
     }
 
     fn choose_voice_service(&mut self, service: VoiceService) {
-        // On the way through the list, no service may get sound that was not meant for it.
-        if self.voice.is_on {
-            self.switch_voice(false);
-        }
         let saved = Config::update(&self.look.host.home, &["settings"], |saved| {
             let mut settings = saved.as_object().cloned().unwrap_or_default();
             // One service's names mean nothing to another.

@@ -14,8 +14,9 @@ use super::device::{AudioError, DEVICE_FRAME, DEVICE_RATE, Device, Frame};
 use crate::Audio;
 
 const PROGRAM: &str = "strands-audio";
-const HOW_TO_GET_IT: &str = "install it from the strands-rs source with `cargo install --locked --path audio`; \
-    on Linux that needs ALSA's headers (libasound2-dev or alsa-lib-devel) and pkg-config";
+const HOW_TO_GET_IT: &str = "no archive or package has it: in a checkout of strands-rs, run \
+    `cargo install --locked --path audio`, and keep ~/.cargo/bin on PATH. That needs Rust, and on Linux pkg-config \
+    and ALSA's headers (libasound2-dev or alsa-lib-devel)";
 
 pub(super) struct Companion {
     child: Child,
