@@ -29,5 +29,6 @@ pub use host::HostSandbox;
 pub use launcher::Feed;
 pub use policy::{Enforcement, Mode, Policy, UnknownMode};
 pub use remote::{Remote, RemoteSandbox};
+pub use rules::credential_stores;
 #[cfg(feature = "shell")]
 pub use shell::{ApplyError, Changes, Difference, Entry, ShellSandbox, Update};

@@ -44,8 +44,9 @@ const CONFIG_HIDDEN: &[&str] =
 /// Variables that move a credential store.
 #[rustfmt::skip]
 const VARIABLES_HIDDEN: &[&str] = &[
-    "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG",
-    "GH_CONFIG_DIR", "GNUPGHOME", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "NETRC",
+    "AWS_CONFIG_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG", "GH_CONFIG_DIR", "GNUPGHOME",
+    "GOOGLE_APPLICATION_CREDENTIALS", "HF_TOKEN_PATH", "KUBECONFIG", "NETRC",
 ];
 
 const SYSTEM_HIDDEN: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets"];
@@ -95,7 +96,7 @@ impl Rules {
         let git_dir = repository.as_ref().map(|repository| repository.common.clone());
         let in_home =
             |names: &'static [&str]| home.iter().flat_map(|home| names.iter().map(|name| home.join(name)));
-        let variable = |name| policy.var(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let variable = |name: &str| policy.var(name).map(PathBuf::from).filter(|path| path.is_absolute());
 
         let mut claims = Vec::new();
         let mut claim = |access, paths: &mut dyn Iterator<Item = PathBuf>| {
@@ -123,11 +124,8 @@ impl Rules {
 
         let mut hidden = policy.hidden.clone();
         hidden.extend(in_home(HOME_HIDDEN).chain(SYSTEM_HIDDEN.iter().map(PathBuf::from)));
-        for config in in_home(&[".config"]).chain(variable("XDG_CONFIG_HOME")) {
-            hidden.extend(CONFIG_HIDDEN.iter().map(|name| config.join(name)));
-        }
-        hidden.extend(VARIABLES_HIDDEN.iter().filter_map(|name| variable(name)));
-        hidden.extend(variable("CARGO_HOME").map(|cargo| cargo.join("credentials.toml")));
+        hidden.extend(in_home(&[".config"]).flat_map(in_config));
+        hidden.extend(credential_stores(&variable));
         claim(Access::Hidden, &mut hidden.into_iter());
         claim(Access::Read, &mut policy.readable.iter().cloned().chain(in_home(HOME_READABLE)));
 
@@ -213,6 +211,18 @@ impl Rules {
         }
         Ok(())
     }
+}
+
+/// The credential stores that variables such as `KUBECONFIG` name. Those of [`Policy::env`] are always hidden. Add
+/// the host's to [`Policy::hidden`] if commands do not get its variables.
+pub fn credential_stores(variable: &dyn Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
+    let named = VARIABLES_HIDDEN.iter().filter_map(|name| variable(name));
+    let cargo = variable("CARGO_HOME").map(|cargo| cargo.join("credentials.toml"));
+    named.chain(cargo).chain(variable("XDG_CONFIG_HOME").into_iter().flat_map(in_config)).collect()
+}
+
+fn in_config(config: PathBuf) -> impl Iterator<Item = PathBuf> {
+    CONFIG_HIDDEN.iter().map(move |name| config.join(name))
 }
 
 /// Keeps the claims that make a difference.

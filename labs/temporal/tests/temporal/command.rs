@@ -38,8 +38,12 @@ impl Cluster {
     }
 
     fn worker(&self, name: &str, arguments: &[&str]) -> Process {
+        self.worker_with(&[("WORKER", name)], arguments)
+    }
+
+    fn worker_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Process {
         let mut command = self.command(&["worker", "--model", "litellm/m", "--pass-env", "WORKER"]);
-        let worker = Process(command.args(arguments).env("WORKER", name).spawn().unwrap());
+        let worker = Process(command.args(arguments).envs(variables.iter().copied()).spawn().unwrap());
         let pollers = || self.temporal.cli(&["task-queue", "describe", "--task-queue", "strands"]);
         let identity = format!(" {}@", worker.0.id());
         wait_until("the worker", || pollers().is_some_and(|pollers| pollers.contains(&identity)));
@@ -195,6 +199,38 @@ fn tools_are_confined_and_no_key_reaches_the_history() {
 }
 
 #[test]
+fn the_files_that_hold_the_workers_keys_are_hidden() {
+    let Some(cluster) = Cluster::start(|_, results, _| match results.len() {
+        0 => call("shell", json!({"command": "cat *.key temporal.toml gh/hosts.yml plain"})),
+        1 => call("read", json!({"path": "aws.key"})),
+        _ => say(&results.concat()),
+    }) else {
+        return;
+    };
+    let path = |name: &str| cluster.workspace.path().join(name);
+    fs::create_dir(path("gh")).unwrap();
+    for name in ["aws.key", "pod.key", "tls.key", "gh/hosts.yml"] {
+        fs::write(path(name), KEY).unwrap();
+    }
+    fs::write(path("plain"), "no secret").unwrap();
+    fs::write(path("temporal.toml"), format!("# {KEY}\n[profile.cloud.tls]\nclient_key_path = 'tls.key'"))
+        .unwrap();
+    let variables = [
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "aws.key"),
+        ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "pod.key"),
+        ("TEMPORAL_CONFIG_FILE", "temporal.toml"),
+        ("XDG_CONFIG_HOME", cluster.workspace.path().to_str().unwrap()),
+        ("KUBECONFIG", ""),
+    ];
+    let _worker = cluster.worker_with(&variables, &[]);
+    let seen = cluster.run(&["run", "agent", "Look."]).unwrap();
+    assert!(
+        seen.contains("no secret") && seen.contains("the sandbox hides it") && !seen.contains(KEY),
+        "{seen}"
+    );
+}
+
+#[test]
 fn a_cancel_ends_the_command() {
     let Some(cluster) = Cluster::start(|_, _, _| note("begun", "flock held sleep 100")) else { return };
     let _worker = cluster.worker("A", &[]);
@@ -228,6 +264,13 @@ fn mistakes_are_named() {
         "the run `s` failed: it stopped early (limitTurns)",
     );
     check(&["run", "agent", " "], "the task is empty");
+    file("b.yaml", "{type: graph, task: Go., nodes: [{id: a}]}");
+    check(
+        &["worker", "--model", "litellm/m", "b.yaml"],
+        "cannot use `b.yaml`: a durable team cannot have a `task` of its own; give it to `run`",
+    );
+    check(&["worker", "--pass-env", "A=b"], "`--pass-env` takes only a name; set `A` for the worker");
+    check(&["worker", "--dir", "b.yaml"], "cannot use `b.yaml` as the workspace: it is a file");
     check(&["result", "x"], "there is no run `x`");
     check(&["cancel", "x"], "there is no run `x`");
     check(&["cancel", "s"], "the run `s` had already ended");

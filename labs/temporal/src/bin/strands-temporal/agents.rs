@@ -12,8 +12,9 @@ use strands_core::{Agent, AgentBuilder, BoxError, Env, ModelError, Sandbox, Tool
 use strands_http::Client;
 use strands_models::{ModelSettings, Providers};
 use strands_multiagent::{Declaration, DeclarationError, Node, Team};
-use strands_sandbox::{Enforcement, HostSandbox, Mode, Policy};
+use strands_sandbox::{Enforcement, HostSandbox, Mode, Policy, credential_stores};
 use strands_temporal::Registry;
+use temporalio_common::envconfig::{DataSource, LoadClientConfigOptions, load_client_config};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const CONDUCT: &str = "You work alone in a workspace, and nobody can answer questions. Do the task fully, then \
@@ -31,7 +32,7 @@ pub(crate) struct Options {
     /// Instructions for `agent`
     #[arg(long, default_value = "", hide_default_value = true)]
     instructions: String,
-    /// The tools of `agent` [default: shell,read,write,edit]
+    /// The tools of `agent`; a team file gives its own [default: shell,read,write,edit]
     #[arg(long, value_delimiter = ',')]
     tools: Option<Vec<String>>,
     /// The workspace
@@ -60,7 +61,14 @@ struct Workshop {
 
 impl Options {
     pub(crate) async fn registry(self) -> Result<Registry, BoxError> {
-        let sandbox = HostSandbox::new(self.policy())?;
+        if let Some(name) = self.pass_env.iter().find(|name| name.contains('=')) {
+            let name = name.split('=').next().unwrap_or_default();
+            return Err(format!("`--pass-env` takes only a name; set `{name}` for the worker").into());
+        }
+        if self.dir.is_file() {
+            return Err(format!("cannot use `{}` as the workspace: it is a file", self.dir.display()).into());
+        }
+        let sandbox = HostSandbox::new(self.policy()?)?;
         if self.sandbox != Mode::Off && sandbox.enforcement().await == Enforcement::None {
             return Err(
                 "commands cannot be confined here; pass `--sandbox off` to run them unconfined".into()
@@ -83,7 +91,7 @@ impl Options {
         Ok(registry)
     }
 
-    fn policy(&self) -> Policy {
+    fn policy(&self) -> Result<Policy, BoxError> {
         let mut policy = Policy::new(self.sandbox, &self.dir);
         let passed =
             |name: &str| PLAIN_VARIABLES.contains(&name) || self.pass_env.iter().any(|own| own == name);
@@ -95,15 +103,26 @@ impl Options {
         // The policy would take a relative path to start at the workspace.
         let absolute = |path: PathBuf| std::path::absolute(path).ok();
         policy.protected = self.files.iter().cloned().filter_map(absolute).collect();
-        let in_home = [".strands", ".config/temporalio", "Library/Application Support/temporalio"];
-        let in_home = policy.home.iter().flat_map(|home| in_home.map(|path| home.join(path)));
-        let in_config = env::var_os("XDG_CONFIG_HOME").map(|config| Path::new(&config).join("temporalio"));
-        let named =
-            ["TEMPORAL_CONFIG_FILE", "TEMPORAL_TLS_CLIENT_KEY_PATH"].into_iter().filter_map(env::var_os);
-        policy.hidden =
-            in_home.chain(in_config).chain(named.map(PathBuf::from)).filter_map(absolute).collect();
-        policy
+        policy.hidden = secret_files(policy.home.as_deref())?.into_iter().filter_map(absolute).collect();
+        Ok(policy)
     }
+}
+
+/// What holds the worker's keys. The sandbox cannot find these, since it sees only the commands' variables.
+fn secret_files(home: Option<&Path>) -> Result<Vec<PathBuf>, BoxError> {
+    let variable = |name: &str| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let mut files = credential_stores(&variable);
+    let in_home = [".config/temporalio", "Library/Application Support/temporalio"];
+    files.extend(home.iter().flat_map(|home| in_home.map(|path| home.join(path))));
+    files.extend(variable("XDG_CONFIG_HOME").map(|config| config.join("temporalio")));
+    files.extend(["TEMPORAL_CONFIG_FILE", "TEMPORAL_TLS_CLIENT_KEY_PATH"].into_iter().filter_map(variable));
+    let config = load_client_config(LoadClientConfigOptions::default(), None)
+        .map_err(|error| format!("cannot read Temporal's settings: {error}"))?;
+    files.extend(config.profiles.into_values().filter_map(|profile| match profile.tls?.client_key? {
+        DataSource::Path(path) => Some(path.into()),
+        _ => None,
+    }));
+    Ok(files)
 }
 
 impl Workshop {
@@ -118,7 +137,11 @@ impl Workshop {
             Some("json") => serde_json::from_str(&text)?,
             _ => serde_norway::from_str(&text)?,
         };
-        Ok(Declaration::read(&value)?.0.team(&|member| self.member(member))?)
+        let (declaration, _) = Declaration::read(&value)?;
+        if declaration.default_task().is_some_and(|task| !task.is_empty()) {
+            return Err("a durable team cannot have a `task` of its own; give it to `run`".into());
+        }
+        Ok(declaration.team(&|member| self.member(member))?)
     }
 
     fn member(&self, member: &Declaration) -> Result<Arc<dyn Node>, DeclarationError> {
