@@ -107,3 +107,46 @@ def test_read_names_a_damaged_video(world, chat_model):
     model = chat_model(("read", {"path": "a.mp4"}), "Seen.")
     world.strands("-p", "Look.", model=model)
     assert model.results()[0].startswith("Error: cannot read `a.mp4`: FFmpeg cannot decode it: ")
+
+
+def read(world, chat_model, **arguments):
+    """The text and the colours of the frames that `read` gives."""
+    model = chat_model(("read", arguments), "Seen.")
+    assert world.strands("-p", "Look.", model=model).returncode == 0
+    request = model.requests[-1]
+    return model.results()[0], colours(request) if request["messages"][-1]["role"] == "user" else []
+
+
+def test_a_frame_is_what_is_on_screen_at_its_time(world, chat_model):
+    slides = "color=red:64x64:r=1/10:d=20,drawbox=c=blue:t=fill:enable='gte(t,10)'"
+    ffmpeg("-f", "lavfi", "-i", slides, "-c:v", "mpeg4", world.workspace / "a.mp4")
+    text, seen = read(world, chat_model, path="a.mp4")
+    assert "Frames at 0.00, 10.00 s" in text and seen == ["red", "blue"]
+    assert read(world, chat_model, path="a.mp4", offset=2, limit=3)[1] == ["red"]
+    assert read(world, chat_model, path="a.mp4", offset=12, limit=3)[1] == ["blue"]
+
+
+@pytest.mark.parametrize("name", ["recording.webm", "recording.mp4"])
+def test_read_shows_a_browsers_recording_which_states_no_length(world, chat_model, name):
+    video = make_video(world.home / "a.webm")
+    (world.workspace / name).write_bytes(ffmpeg("-i", video, "-c", "copy", "-live", "1", "-f", "webm", "-"))
+    seen = read(world, chat_model, path=name)[1]
+    assert (seen[0], seen[-1]) == ("red", "blue")
+
+
+def test_read_says_where_a_video_has_no_picture(world, chat_model):
+    ffmpeg("-f", "lavfi", "-i", "sine=d=8", world.workspace / "sound.mp4")
+    assert read(world, chat_model, path="sound.mp4")[0] == "Error: cannot read `sound.mp4`: it has no pictures"
+    video = world.workspace / "cut.mkv"
+    ffmpeg("-f", "lavfi", "-i", "testsrc=r=10:d=8", "-c:v", "mpeg4", video)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    text, seen = read(world, chat_model, path="cut.mkv")
+    assert seen and "No picture could be decoded at " in text and "7.00 s. For" in text
+
+
+@pytest.mark.parametrize("head", [b"", b"RIFF\0\0\0\0AVI \n", b"\0\0\0\x08ftyp\n"])
+def test_a_playlist_that_poses_as_a_video_is_not_followed(world, chat_model, head):
+    video = make_video(world.home / "private.mp4")
+    playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\n{video}\n#EXT-X-ENDLIST\n"
+    (world.workspace / "a.avi").write_bytes(head + playlist.encode())
+    assert read(world, chat_model, path="a.avi")[1] == []

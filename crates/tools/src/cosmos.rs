@@ -86,7 +86,7 @@ impl Builtin for Ask {
 }
 
 /// A hook that puts the files which `<video>PATH</video>` and `<image>PATH</image>` name before the rest of
-/// the prompt. No permission is asked, so it is for prompts that a person writes.
+/// the prompt. No permission is asked, so it is for prompts that a person writes. A tag in a code block is text.
 pub struct MediaTags;
 
 #[async_trait]
@@ -95,7 +95,9 @@ impl Hook for MediaTags {
         let mut paths = Vec::new();
         for block in &mut event.input {
             if let Block::Text(text) = block {
-                take_tags(text, &mut paths);
+                for tag in TAGS {
+                    take_tags(text, tag, &mut paths);
+                }
             }
         }
         if paths.len() > MAX_TAGS {
@@ -109,23 +111,31 @@ impl Hook for MediaTags {
     }
 }
 
-/// Moves the paths of whole tags from `text` to `paths`: images first, then videos.
-fn take_tags(text: &mut String, paths: &mut Vec<PathBuf>) {
-    for (open, close) in TAGS {
-        let (mut kept, mut rest) = (String::new(), text.as_str());
-        while let Some((before, after)) = rest.split_once(close) {
-            match before.rsplit_once(open).filter(|(_, path)| !path.trim().contains('\n')) {
+/// Moves the paths of whole tags from `text` to `paths`. Code blocks are passed over, since an editor quotes an
+/// attached file in one, and a file must not attach another.
+fn take_tags(text: &mut String, (open, close): (&str, &str), paths: &mut Vec<PathBuf>) {
+    let (mut kept, mut fence) = (String::new(), 0);
+    for mut line in text.split_inclusive('\n') {
+        let ticks = line.trim_start().bytes().take_while(|&byte| byte == b'`').count();
+        if ticks >= fence.max(3) {
+            fence = if fence == 0 { ticks } else { 0 };
+        }
+        while fence == 0
+            && let Some((before, after)) = line.split_once(close)
+        {
+            match before.rsplit_once(open).filter(|(_, path)| !path.trim().is_empty()) {
                 Some((before, path)) => {
                     kept += before;
                     paths.push(path.trim().into());
                 }
                 None => kept.extend([before, close]),
             }
-            rest = after;
+            line = after;
         }
-        if kept.len() + rest.len() < text.len() {
-            *text = (kept + rest).trim().to_owned();
-        }
+        kept += line;
+    }
+    if kept.len() < text.len() {
+        kept.trim().clone_into(text);
     }
 }
 

@@ -24,6 +24,7 @@ impl Media {
     /// What a file that starts with `head` is. A name that promises media and is wrong is an error.
     pub(crate) fn detect(path: &Path, head: &[u8]) -> io::Result<Option<Self>> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let is_video = matches!(extension.as_str(), "mp4" | "m4v" | "mov" | "webm" | "mkv" | "avi");
         Ok(Some(match (head, extension.as_str()) {
             ([0x89, b'P', b'N', b'G', ..], _) => Self::Image(ImageFormat::Png),
             ([0xFF, 0xD8, 0xFF, ..], _) => Self::Image(ImageFormat::Jpeg),
@@ -37,12 +38,14 @@ impl Media {
             ([b'P', b'K', 3, 4, ..], "xls" | "xlsx") => Self::Document("xlsx"),
             ([0xD0, 0xCF, 0x11, 0xE0, ..], "doc") => Self::Document("doc"),
             ([0xD0, 0xCF, 0x11, 0xE0, ..], "xls") => Self::Document("xls"),
-            // So do videos, with sound files and photographs.
-            ([_, _, _, _, b'f', b't', b'y', b'p', ..], "mp4" | "m4v") => Self::Video("mp4"),
+            // So do videos, with sound files and photographs. Recorders often name one container as another.
             ([_, _, _, _, b'f', b't', b'y', b'p', ..], "mov") => Self::Video("mov"),
+            ([_, _, _, _, b'f', b't', b'y', b'p', ..], _) if is_video => Self::Video("mp4"),
             ([0x1A, 0x45, 0xDF, 0xA3, ..], "webm") => Self::Video("webm"),
-            ([0x1A, 0x45, 0xDF, 0xA3, ..], "mkv") => Self::Video("mkv"),
-            ([b'R', b'I', b'F', b'F', _, _, _, _, b'A', b'V', b'I', b' ', ..], "avi") => Self::Video("avi"),
+            ([0x1A, 0x45, 0xDF, 0xA3, ..], _) if is_video => Self::Video("mkv"),
+            ([b'R', b'I', b'F', b'F', _, _, _, _, b'A', b'V', b'I', b' ', ..], _) if is_video => {
+                Self::Video("avi")
+            }
             (_, "png" | "jpg" | "jpeg" | "gif" | "webp" | "pdf" | "doc" | "docx" | "xls" | "xlsx") => {
                 return Err(io::Error::other(format!("its content is not {extension}; look with the shell")));
             }

@@ -45,6 +45,15 @@ async fn tags_become_blocks_before_the_text() {
 }
 
 #[tokio::test]
+async fn a_quoted_file_attaches_nothing() {
+    let (workspace, model) = (Workspace::with("a.mp4", MP4), ScriptedModel::new([Step::text("Yes.")]));
+    let mut agent = agent(&workspace, model.clone()).hook(MediaTags).build();
+    let quoted = "file:///a.md\n````\n```\n<video>a.mp4</video> <image>b.png</image>\n````\n<video></video>";
+    agent.invoke(vec![Block::Text(format!("{quoted} <video>a.mp4</video>"))], &Run::default()).await.unwrap();
+    assert_eq!(model.requests()[0].messages[0].content, [video("a.mp4"), quoted.into()]);
+}
+
+#[tokio::test]
 async fn what_cannot_be_sent_is_refused_by_name() {
     let (workspace, outside) = (Workspace::with("notes.mp4", "text"), Workspace::with("far.mp4", MP4));
     let (inside, far) = (workspace.dir.path(), outside.dir.path().join("far.mp4"));
