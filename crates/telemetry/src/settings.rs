@@ -5,6 +5,7 @@ use std::time::Duration;
 use strands_core::Env;
 use strands_core::text::clip;
 use strands_http::reqwest::Url;
+use strands_http::reqwest::header::HeaderName;
 
 use crate::Error;
 
@@ -80,6 +81,12 @@ impl Collector {
                 return Err(Error(format!("{variable} is not supported: {way}")));
             }
         }
+        // The exporter would drop such a header in silence. The value is left out, since it holds a key.
+        if let Some((variable, value)) = setting("HEADERS")
+            && !words(value).all(is_header)
+        {
+            return Err(Error(format!("{variable} is not a list of `name=value` with commas between them")));
+        }
         let gzip = match setting("COMPRESSION") {
             Some((_, value)) if value.eq_ignore_ascii_case("gzip") => true,
             Some((variable, value)) if !value.eq_ignore_ascii_case("none") => {
@@ -130,6 +137,10 @@ pub(crate) fn count(variable: &str, value: &str) -> Result<u32, Error> {
 
 pub(crate) fn unsupported(variable: &str, value: &str, wanted: &str) -> Error {
     Error(format!("{variable} is `{}`, which is not supported: use {wanted}", clip(value, 40)))
+}
+
+fn is_header(pair: &str) -> bool {
+    pair.split_once('=').is_some_and(|(name, _)| name.trim().parse::<HeaderName>().is_ok())
 }
 
 fn is_true(env: &Env, variable: &str) -> bool {

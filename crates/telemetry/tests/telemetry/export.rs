@@ -50,6 +50,16 @@ fn a_setting_that_cannot_be_followed_is_named() {
     }
 }
 
+#[test]
+fn headers_in_another_form_are_refused_without_being_shown() {
+    let with = |headers| start(&[(ENDPOINT, "http://127.0.0.1:1"), ("OTEL_EXPORTER_OTLP_HEADERS", headers)]);
+    for headers in ["Authorization: Bearer plum", "Authorization: Basic plum==", "a=b,plum"] {
+        let error = with(headers).err().unwrap().to_string();
+        assert!(error.starts_with("OTEL_EXPORTER_OTLP_HEADERS is ") && !error.contains("plum"), "{error}");
+    }
+    assert!(with("a=b%20c, Authorization=Basic plum==,").is_ok());
+}
+
 #[tokio::test]
 async fn each_signal_goes_to_its_own_path() {
     let server = Server::new(|_| Response::new(200, "application/x-protobuf", ""));
