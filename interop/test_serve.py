@@ -31,7 +31,7 @@ def serve(world):
     started = []
 
     def start(model, *flags, token=TOKEN):
-        env = world.environment() | {"LITELLM_BASE_URL": model.url, "STRANDS_SERVE_TOKEN": token}
+        env = world.environment() | {"LITELLM_BASE_URL": model.url} | ({"STRANDS_SERVE_TOKEN": token} if token else {})
         command = [STRANDS, "serve", "--port", "0", "--model", "litellm/test", "--memory", "off", *flags]
         started.append(subprocess.Popen(command, cwd=world.workspace, env=env, stderr=subprocess.PIPE, text=True))
         return next(line.split()[-1] for line in started[-1].stderr if "listening on" in line)
@@ -144,6 +144,12 @@ def test_commands_see_their_own_sessions_files_and_not_the_token(serve, chat_mod
     assert json.loads(seen[2])["output"].endswith("token=\n")
     assert "Be brief." in json.dumps(model.requests[0])
     assert [path.name for path in world.workspace.iterdir()] == ["AGENTS.md"]
+
+
+def test_an_empty_token_does_not_leave_it_open(world, chat_model):
+    world.env["STRANDS_SERVE_TOKEN"] = ""
+    done = world.strands("serve", "--port", "0", model=chat_model(), timeout=30)
+    assert done.returncode == 1 and "STRANDS_SERVE_TOKEN is empty" in done.stderr
 
 
 def test_it_does_not_listen_beyond_loopback_unasked(world, chat_model):

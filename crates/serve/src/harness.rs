@@ -94,6 +94,7 @@ impl Server {
         }
         options.tasks = options.tasks.map(|tasks| Secrets::new(&setup).masking(tasks));
         if files == Files::Separate {
+            setup.options.hidden.extend(credential_files(&setup));
             setup.host.temp_dir = root.join("tmp");
             make_dir(&setup.host.temp_dir)?;
             setup.parts.hooks.push(Arc::new(StayInSandbox));
@@ -193,6 +194,15 @@ impl Template {
             }
         }
     }
+}
+
+/// Where a project keeps its keys, and perhaps the server's token. A `.env` that is a directory is Python's.
+fn credential_files(setup: &Setup) -> Vec<PathBuf> {
+    let holds_keys =
+        |name: &[u8]| matches!(name, b".env" | b".envrc" | b".mcp.json") || name.starts_with(b".env.");
+    let entries = fs::read_dir(&setup.host.workspace).into_iter().flatten().flatten();
+    let own = entries.filter(|entry| holds_keys(entry.file_name().as_bytes())).map(|entry| entry.path());
+    own.chain(setup.options.mcp_configs.iter().cloned()).filter(|path| path.is_file()).collect()
 }
 
 fn make_dir(path: &Path) -> Result<(), Error> {

@@ -19,6 +19,8 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const SPARE_CONNECTIONS: usize = 4096;
 /// How long clients get to read what is left, once the last turn has ended.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a refused client may go on sending.
+const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) async fn serve(
@@ -55,17 +57,27 @@ pub(crate) async fn serve(
     let _ = tokio::time::timeout(FLUSH_TIMEOUT, connections.join_all()).await;
 }
 
-async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
+async fn converse(mut stream: TcpStream, router: Router, closing: CancellationToken) {
     let _ = stream.set_nodelay(true);
     // Drops a peer that has taken no byte for a minute, whether it is gone or merely does not read.
     #[cfg(target_os = "linux")]
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, 60_000);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    let ended = {
+        let mut connection =
+            pin!(builder.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)));
+        let ended = closing.run_until_cancelled(connection.as_mut()).await;
+        if ended.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+        ended
+    };
+    // Closing on an unread body resets the connection, and a client that is still sending never sees its 413.
+    if matches!(ended, Some(Ok(()))) {
+        let mut sink = tokio::io::sink();
+        let discard = tokio::time::timeout(LINGER_TIMEOUT, tokio::io::copy(&mut stream, &mut sink));
+        let _ = closing.run_until_cancelled(discard).await;
     }
 }

@@ -89,6 +89,10 @@ async fn serve(args: Args, mut setup: Setup, stop: CancellationToken) -> Result<
     let auth = match setup.host.env.get(TOKEN) {
         Some(token) => Auth::Bearer(token.trim().to_owned()),
         None if args.behind_gateway => Auth::Gateway,
+        // As after `STRANDS_SERVE_TOKEN=$MISSPELT`, which must not leave the server open.
+        None if setup.host.env.iter().any(|(name, _)| name == TOKEN) => {
+            return Err(Error::new(format!("{TOKEN} is empty")).hint("give it a token, or unset it"));
+        }
         None => Auth::Loopback,
     };
     let cannot_listen = |cause: std::io::Error| {

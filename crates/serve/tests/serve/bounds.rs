@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use strands_core::{BoxError, Event, Spend, Start, StopReason, async_trait};
 use strands_serve::{Description, Ending, Fault, Options, Server, Session, Turn};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
@@ -62,6 +62,20 @@ async fn a_large_body_and_a_turn_too_many_are_refused() {
     assert_eq!(answer(served.prompt("b", "x")).await.0, 429);
     let message = json!({"message": {"messageId": "m", "parts": [{"text": "x"}]}});
     assert_eq!(answer(served.request("SendMessage", message)).await.0, 429);
+}
+
+#[tokio::test]
+async fn a_client_that_sends_its_whole_body_before_it_reads_hears_why_it_was_refused() {
+    let ((served, _), body) = (talker().await, vec![b' '; 16 << 20]);
+    for (host, status) in [("localhost", 413), ("other.example", 403)] {
+        let head =
+            format!("POST /invocations HTTP/1.1\r\nhost: {host}\r\ncontent-length: {}\r\n\r\n", body.len());
+        let (mut socket, mut reply) = (TcpStream::connect(served.address).await.unwrap(), String::new());
+        socket.write_all(head.as_bytes()).await.unwrap();
+        socket.write_all(&body).await.unwrap();
+        socket.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{reply}");
+    }
 }
 
 #[tokio::test]

@@ -147,3 +147,26 @@ async fn a_session_expires_whole_unless_it_is_recent_or_open() {
     let refusal = expire_sessions(&setup, Duration::ZERO).unwrap_err();
     assert_eq!(refusal.message, "sessions can expire only in their usual place");
 }
+
+#[tokio::test]
+async fn a_client_cannot_read_the_projects_credentials() {
+    for sandbox in [SandboxMode::Workspace, SandboxMode::ReadOnly, SandboxMode::Shell] {
+        let world = World::new();
+        let (mut setup, workspace) = (world.setup(parrot()), world.dir("workspace"));
+        let names = [".env", ".env.production", ".envrc", ".mcp.json", "servers.json", "plain.json"];
+        for name in names {
+            std::fs::write(workspace.join(name), r#"{"mcpServers": {}}"#).unwrap();
+        }
+        setup.options.sandbox = sandbox;
+        setup.options.permission_mode = PermissionMode::Auto;
+        setup.options.mcp_configs.push(workspace.join("servers.json"));
+        let served = Served::start(setup, Options::default()).await;
+        for name in names {
+            let read = format!("read {}", json!({"path": workspace.join(name)}));
+            let reply = answer(served.prompt("a", read)).await.1;
+            let is_shown = reply["result"].as_str().is_some_and(|it| it.contains("mcpServers"));
+            assert_eq!(reply["stopReason"], "endTurn", "{name}: {reply}");
+            assert_eq!(is_shown, name == "plain.json", "{name}: {reply}");
+        }
+    }
+}
