@@ -3,6 +3,7 @@
 mod acp;
 mod acp_client;
 mod acp_fabric;
+mod benchmark;
 mod chat;
 mod chat_approval;
 mod chat_commands;

@@ -120,6 +120,8 @@ impl Benchmark {
             warning = Some(format!("tasks that name an image run in the sandbox instead: {error}"));
             plan.engine = Engine::Sandbox;
         }
+        // The user's rules could let a command such as `git fetch` out, to where the answers are.
+        agent.setup.config.permissions.deny.push("outside_sandbox".into());
         let options = &mut agent.setup.options;
         options.limits.turns.get_or_insert(USUAL_MAX_STEPS);
         options.hidden.extend(answers(&plan));
@@ -156,7 +158,7 @@ impl Benchmark {
         let root = root(&self.plan);
         let stage = async || {
             let mut setup = self.agent.setup_in(&self.scratch.1);
-            setup.options.hidden.extend(instance.repository(root).ok());
+            setup.options.hidden.extend(instance.repository(root).iter().flat_map(|it| with_history(it)));
             let stage =
                 Stage::start(setup, &self.scratch.1, &swe::Instance::needs(image.map(String::from))).await?;
             instance.prepare(&stage, root).await.map(|()| stage)
@@ -185,7 +187,7 @@ impl Benchmark {
     ) -> Result<(TaskOutput, Result<Grade>)> {
         task.check()?;
         let mut setup = self.agent.setup_in(&self.scratch.1);
-        setup.options.hidden.push(task.directory.clone());
+        setup.options.hidden.extend(with_history(&task.directory));
         let image = match (self.plan.engine, task.image()) {
             (Engine::Sandbox, _) | (Engine::Auto, None) => None,
             (_, Some(image)) => Some(image.to_owned()),
@@ -204,7 +206,16 @@ impl Benchmark {
             Solver::Reference => TaskOutput::new(task.solve(&stage).await?),
             Solver::Agent => self.let_agent_work(&stage, task.agent_timeout(), case, cx).await?,
         };
-        Ok((output, task.grade(&stage).await.map_err(Error::from)))
+        let may_be_forged = self.plan.solver == Solver::Agent && stage.has_processes().await?;
+        let grade = task.grade(&stage).await.map_err(Error::from);
+        if may_be_forged && grade.as_ref().is_ok_and(|grade| grade.reward > 0.0) {
+            let text = format!(
+                "{}: a process was left running, and could have written the reward; see the trajectory",
+                task.name
+            );
+            cx.run.emit(Event::Warning { text });
+        }
+        Ok((output, grade))
     }
 
     /// An agent that runs out of time is graded on what it has done. Its trajectory is kept however it ends.
@@ -309,9 +320,24 @@ fn root(plan: &Plan) -> &Path {
 
 /// The places that give the answers away: the tasks, the repository that they are kept in, and earlier results.
 fn answers(plan: &Plan) -> Vec<PathBuf> {
-    let histories = root(plan).ancestors().map(|directory| directory.join(".git"));
-    let own = [plan.path.clone(), root(plan).join("repos"), plan.artifacts.clone()];
-    histories.chain(own).filter(|path| path.exists()).collect()
+    let own = [root(plan).join("repos"), plan.artifacts.clone()];
+    with_history(&plan.path).into_iter().chain(own).filter(|path| path.exists()).collect()
+}
+
+/// `path`, and the git directories that may hold a version of it.
+fn with_history(path: &Path) -> Vec<PathBuf> {
+    let named_in = |file: &Path, prefix: &str| {
+        let text = document::read_text(file, 4 << 10).ok()??;
+        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+    };
+    let mut found = vec![path.to_owned()];
+    for marker in path.ancestors().map(|directory| directory.join(".git")).filter(|it| it.exists()) {
+        // A worktree or a submodule has only a file, which says where its objects are.
+        let elsewhere = named_in(&marker, "gitdir:");
+        found.extend(elsewhere.map(|own| named_in(&own.join("commondir"), "").unwrap_or(own)));
+        found.push(marker);
+    }
+    found
 }
 
 /// The directories in `parent` that have the file `mark`, in order.

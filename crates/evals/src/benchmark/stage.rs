@@ -152,6 +152,12 @@ impl Stage {
         self.run(&format!("set -e\n{script}"), CHORE_TIMEOUT).await?.succeeded(purpose)
     }
 
+    /// Whether anything still runs in the sandbox. A container always has processes of its own, so it is not asked.
+    pub(super) async fn has_processes(&self) -> Result<bool> {
+        // Signal 0 is never delivered. Unlike a listing of `/proc`, it cannot miss a process that keeps forking.
+        Ok(self.container.is_none() && self.run("kill -0 -1", CHORE_TIMEOUT).await?.exit == Exit::Code(0))
+    }
+
     /// The start of a small file, if there is one.
     pub(super) async fn read(&self, path: &str) -> Result<Option<String>> {
         let mut bytes = Vec::new();

@@ -162,10 +162,7 @@ impl Task {
     /// Runs the reference solution, and gives what it printed.
     pub(super) async fn solve(&self, stage: &Stage) -> Result<String> {
         stage.provide(&self.part("solution")?, "solution").await?;
-        let script = format!(
-            "{}bash /solution/solve.sh",
-            exports(&variables(&self.config.solution.env, &stage.setup))
-        );
+        let script = launcher("/solution/solve.sh", &self.config.solution.env, &stage.setup);
         Ok(stage.run(&script, self.agent_timeout().unwrap_or(CHORE_TIMEOUT)).await?.text())
     }
 
@@ -175,9 +172,7 @@ impl Task {
         stage.provide(&self.part("tests")?, "tests").await?;
         let Phase { timeout_sec, env, .. } = &self.config.verifier;
         let timeout = timeout_sec.unwrap_or(CHORE_TIMEOUT);
-        let ran = stage
-            .run(&format!("{}bash /tests/test.sh", exports(&variables(env, &stage.setup))), timeout)
-            .await?;
+        let ran = stage.run(&launcher("/tests/test.sh", env, &stage.setup), timeout).await?;
         let log = ran.text();
         if ran.exit == Exit::TimedOut {
             return Ok(Grade {
@@ -206,6 +201,17 @@ impl Task {
             _ => Err(Error::file("use", &path, "it is a link that leads out of the task")),
         }
     }
+}
+
+/// Runs one of the task's scripts with its variables, also if it was saved with CRLF or a byte order mark.
+fn launcher(path: &str, env: &BTreeMap<String, String>, setup: &Setup) -> String {
+    let exports = exports(&variables(env, setup));
+    format!(
+        r#"{exports}case $(head -n 1 {path}) in
+    $'\xef\xbb\xbf'* | *$'\r') bash -c "$(sed $'1s/^\xef\xbb\xbf//; s/\r$//' {path})" {path} ;;
+    *) bash {path} ;;
+esac"#
+    )
 }
 
 /// A number, or an object of them: its `reward`, or else their mean.
