@@ -164,7 +164,9 @@ pub(crate) async fn run(mut args: Args, mut setup: Setup) -> Result<ExitCode> {
         return Err(Error::new("each case has a new session, so none can be continued")
             .hint("leave out --continue and --session-id; an interrupted run resumes by itself"));
     }
-    let recording = args.recording.install(&mut setup)?;
+    let Reporting { output, junit, html, .. } = &args.reporting;
+    let recording =
+        args.recording.install(&mut setup, &Vec::from_iter([output, junit, html].into_iter().flatten()))?;
     let agent = HarnessTask::new(setup);
     let benchmark = args.benchmark.open(&args.file, &agent).await?;
     let experiment =

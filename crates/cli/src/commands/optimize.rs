@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use strands_core::text::spelled_out;
+use strands_core::text::{single_quoted, spelled_out};
 use strands_evals::optimize::{Decision, Ending, Formula, Optimizer, ProfileDiff, Round, Scores, Search};
 use strands_evals::{Experiment, HarnessTask};
 use strands_harness::{Error, Result, Setup};
@@ -63,10 +63,12 @@ pub(super) async fn run(args: Args, mut setup: Setup) -> Result<ExitCode> {
     let Args { file, apply, searching, pace, recording } = args;
     let [file, output] =
         [&file, &searching.output].map(|path| setup.host.absolute(&setup.host.workspace, path));
+    let project = setup.parts.source.as_ref().map(|source| source.path().display().to_string());
     if apply {
         let diff = ProfileDiff::load(&file)?;
         diff.apply(&setup)?;
-        return console::say(&format!("{}Applied.", spelled_out(&diff.to_string())))
+        let place = project.map(|path| format!(" to the project of {path}")).unwrap_or_default();
+        return console::say(&format!("{}Applied{place}.", spelled_out(&diff.to_string())))
             .map(|()| ExitCode::SUCCESS);
     }
     let experiment = Experiment::load(&file)?;
@@ -77,7 +79,7 @@ pub(super) async fn run(args: Args, mut setup: Setup) -> Result<ExitCode> {
     }
     // It holds the expected answers.
     setup.options.hidden.push(file);
-    let recording = recording.install(&mut setup)?;
+    let recording = recording.install(&mut setup, &[&output])?;
     let task = HarnessTask::new(setup);
     let path = output.clone();
     let optimizer = Optimizer {
@@ -100,7 +102,7 @@ pub(super) async fn run(args: Args, mut setup: Setup) -> Result<ExitCode> {
         }
     };
     recording.iter().for_each(|recording| recording::tell(recording));
-    console::say(&summary(&search, &searching.output))?;
+    console::say(&summary(&search, &searching.output, project.as_deref()))?;
     match &search.rounds[..] {
         [.., Round { decision: Decision::Failed(cause), .. }]
             if search.rounds.iter().all(|round| matches!(round.decision, Decision::Failed(_))) =>
@@ -129,7 +131,7 @@ fn step(search: &Search, output: &Path) -> strands_evals::Result<()> {
     Ok(console::say(&format!("Round {}, {target}: {outcome}", search.rounds.len()))?)
 }
 
-fn summary(search: &Search, output: &Path) -> String {
+fn summary(search: &Search, output: &Path, project: Option<&str>) -> String {
     let ending = match search.ending {
         Some(Ending::NothingToGain) => "The training or the held-out cases have the top score",
         Some(Ending::Rollouts) => "The rollouts are used up",
@@ -144,8 +146,10 @@ fn summary(search: &Search, output: &Path) -> String {
         return text + ".\nNo change was kept.";
     }
     let (diff, output) = (spelled_out(&search.diff.to_string()), output.display());
+    // Without it, the change would go to the user's own profile.
+    let agent = project.map(|path| format!(" --agent {}", single_quoted(path))).unwrap_or_default();
     format!(
-        "{text}.\n\n{diff}\nNothing has been changed yet. To apply this: strands optimize --apply {output}"
+        "{text}.\n\n{diff}\nNothing has been changed yet. To apply this: strands{agent} optimize --apply {output}"
     )
 }
 

@@ -26,8 +26,8 @@ impl Args {
         self.record.is_some() || self.replay.is_some()
     }
 
-    /// Puts the recording, if there is one, before the models of `setup`.
-    pub(super) fn install(&self, setup: &mut Setup) -> Result<Option<Arc<Recording>>> {
+    /// Puts the recording, if there is one, before the models of `setup`. The command will write `outputs`.
+    pub(super) fn install(&self, setup: &mut Setup, outputs: &[&PathBuf]) -> Result<Option<Arc<Recording>>> {
         let Some(path) = self.record.as_ref().or(self.replay.as_ref()) else { return Ok(None) };
         let path = setup.host.absolute(&setup.host.workspace, path);
         setup.options.hidden.push(path.clone());
@@ -35,8 +35,13 @@ impl Args {
             Recording::record(&path, setup)
         } else {
             Recording::replay(&path, setup)
-        };
-        Ok(Some(recording?))
+        }?;
+        let real = path.canonicalize().ok();
+        if outputs.iter().any(|output| real.is_some() && output.canonicalize().ok() == real) {
+            return Err(Error::new(format!("the result would replace the recording `{}`", path.display()))
+                .hint("give it another name"));
+        }
+        Ok(Some(recording))
     }
 }
 

@@ -60,7 +60,10 @@ impl ProfileDiff {
                     .hint("search again, or copy the text from the file yourself"));
             }
         }
-        for Change { target, after, .. } in &self.changes {
+        // Skills last, since it is a project that may refuse its change.
+        let (skills, options): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|change| matches!(change.target, Target::Skill(_)));
+        for Change { target, after, .. } in options.into_iter().chain(skills) {
             match (target, &setup.parts.source) {
                 (Target::Skill(path), _) => experiment::write(path, after)?,
                 (_, Some(source)) => {

@@ -55,6 +55,12 @@ impl Formula {
         let (target, text) = match (self, &setup.profile.agent_config.system_prompt) {
             (Self::Prompt, Some(prompt)) => (Target::SystemPrompt, prompt.clone()),
             (Self::Prompt, None) => (Target::Instructions, setup.profile.instructions.clone()),
+            (Self::Tool(_), _) if setup.parts.source.is_some() => {
+                return Err(Error::new(
+                    "a project has no option for a tool's description, so none could be applied",
+                )
+                .hint("tune its prompt or a skill"));
+            }
             (Self::Tool(name), _) => {
                 let tool = agent.tools.iter().find(|tool| tool.name == *name);
                 let tool = tool
