@@ -4,12 +4,14 @@
 The app's agent has no tools, and saves nothing. `strands` has its default settings; `saved` is the same with a new
 session in each request, and `bare` has no tools. The model answers in 20 pieces at once or, for a held stream, sends
 one piece and waits. The model and the clients share one process, which competes with the server for the cores, so CPU
-time is shown too. Memory is the proportional set size, so it needs Linux.
+time is shown too. Memory is the proportional set size, so it needs Linux. Only `strands` is tried beside
+slow and vanished clients, since the app is slow to let go of its streams.
 """
 
 import argparse
 import asyncio
 import json
+import math
 import resource
 import subprocess
 import sys
@@ -93,7 +95,9 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13])) / 100
 
 
-async def measure(command: list[str], seconds: float, streams: int, has_session: bool = False) -> dict[str, float]:
+async def measure(
+    command: list[str], seconds: float, streams: int, has_session: bool, is_ours: bool
+) -> dict[str, float]:
     load = Load()
     model = await asyncio.start_server(load.model, "127.0.0.1", 0, backlog=4096)
     url = f"http://127.0.0.1:{model.sockets[0].getsockname()[1]}/v1"
@@ -122,6 +126,10 @@ async def measure(command: list[str], seconds: float, streams: int, has_session:
             figures |= {HELD: len(held), MEMORY: megabytes(server.pid)}
             for task in late:
                 task.cancel()
+            if not is_ours:
+                for _, writer in held:
+                    writer.transport.abort()
+                return figures
             # Half of the streams' clients vanish, and the others read nothing.
             for _, writer in held[::2]:
                 writer.transport.abort()
@@ -142,7 +150,7 @@ async def measure(command: list[str], seconds: float, streams: int, has_session:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--command", type=Path, default=Path("target/release/strands"))
-    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--streams", type=int, default=2000)
     parser.add_argument("--check", action="store_true", help="fail short of 10x the rate and a tenth of the memory")
     options = parser.parse_args()
@@ -152,13 +160,13 @@ def main() -> None:
     app = [f"{PEERS}/venv/bin/python", str(Path(__file__).resolve().parent / "peers/agentcore_app.py")]
     runs = {"agentcore": (app, False), "strands": (serve, False), "saved": (serve, True), "bare": (serve + BARE, False)}
     results = {
-        name: asyncio.run(measure(command, options.seconds, options.streams, has_session))
+        name: asyncio.run(measure(command, options.seconds, options.streams, has_session, name != "agentcore"))
         for name, (command, has_session) in runs.items()
     }
     ours, theirs = results["strands"], results["agentcore"]
     print(f"{'':36}" + "".join(f"{name:>11}" for name in results))
     for figure in ours:
-        print(f"{figure:36}" + "".join(f"{result[figure]:11.2f}" for result in results.values()))
+        print(f"{figure:36}" + "".join(f"{result.get(figure, math.nan):11.2f}" for result in results.values()))
     faster, lighter, smaller = ours[RATE] / theirs[RATE], theirs[LOADED] / ours[LOADED], theirs[MEMORY] / ours[MEMORY]
     print(
         f"{faster:.1f}x the requests a second in 1/{lighter:.1f} of the memory, and 1/{smaller:.1f} with streams held"

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use strands_core::text::{BYTES_PER_TOKEN, clip};
 use strands_core::{
-    Access, ResultBlock, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, parse_input,
+    Access, ResultBlock, Schema, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, parse_input,
 };
 
 use crate::stash::{Stash, lines};
@@ -43,7 +43,8 @@ pub(crate) struct Retrieve {
 
 impl Retrieve {
     pub(crate) fn new(stash: Arc<Stash>) -> Self {
-        Self { spec: ToolSpec::of::<Input>(NAME, DESCRIPTION), stash }
+        let input_schema = Schema::shared::<Input>();
+        Self { spec: ToolSpec { name: NAME.into(), description: DESCRIPTION.into(), input_schema }, stash }
     }
 }
 

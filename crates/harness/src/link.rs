@@ -16,7 +16,8 @@ use crate::session::Shown;
 
 /// Sends updates, and holds the questions that wait for a person.
 pub(crate) struct Link {
-    updates: mpsc::UnboundedSender<Update>,
+    /// Boxed, since a channel takes room for 32 at a time.
+    updates: mpsc::UnboundedSender<Box<Update>>,
     questions: Mutex<HashMap<u64, oneshot::Sender<Approval>>>,
     next_question: AtomicU64,
     secrets: Secrets,
@@ -27,7 +28,7 @@ pub(crate) struct Link {
 ///
 /// A reply's text and a call's output are saved with the session by the time they are handed out.
 pub struct Updates {
-    receiver: mpsc::UnboundedReceiver<Update>,
+    receiver: mpsc::UnboundedReceiver<Box<Update>>,
     shown: Current,
 }
 
@@ -37,22 +38,22 @@ type Current = Arc<Mutex<Option<Arc<Shown>>>>;
 impl Updates {
     /// The next update, or `None` once the session has gone. Nothing is lost if the future is dropped.
     pub async fn recv(&mut self) -> Option<Update> {
-        self.receiver.recv().await.inspect(|_| self.save())
+        self.receiver.recv().await.map(|update| self.hand_out(*update))
     }
 
     /// Like [`Updates::recv`], for a thread outside the runtime. It panics inside one.
     pub fn blocking_recv(&mut self) -> Option<Update> {
-        self.receiver.blocking_recv().inspect(|_| self.save())
+        self.receiver.blocking_recv().map(|update| self.hand_out(*update))
     }
 
     /// Like [`Updates::recv`], for a stream.
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<Update>> {
-        Poll::Ready(ready!(self.receiver.poll_recv(cx)).inspect(|_| self.save()))
+        Poll::Ready(ready!(self.receiver.poll_recv(cx)).map(|update| self.hand_out(*update)))
     }
 
     /// The next update, if there is one now.
     pub fn try_recv(&mut self) -> Result<Update, mpsc::error::TryRecvError> {
-        self.receiver.try_recv().inspect(|_| self.save())
+        self.receiver.try_recv().map(|update| self.hand_out(*update))
     }
 
     /// Whether none is waiting.
@@ -65,8 +66,9 @@ impl Updates {
         self.receiver.close();
     }
 
-    fn save(&self) {
+    fn hand_out(&self, update: Update) -> Update {
         lock(&self.shown).iter().for_each(|shown| shown.flush());
+        update
     }
 }
 
@@ -93,7 +95,7 @@ impl Link {
     /// Does nothing once the front end has gone.
     pub(crate) fn send(&self, mut update: Update) {
         self.secrets.mask_update(&mut update);
-        let _ = self.updates.send(update);
+        let _ = self.updates.send(Box::new(update));
     }
 
     pub(crate) fn warn(&self, text: impl Into<String>) {

@@ -10,7 +10,8 @@ use crate::failure::transient;
 /// Gathers the pieces of a reply in numbered slots, and shows each to the sink as it comes.
 pub(crate) struct Draft<'s> {
     sink: DeltaSink<'s>,
-    slots: BTreeMap<u64, Slot>,
+    /// Boxed, since a node has room for eleven and most replies have one.
+    slots: BTreeMap<u64, Box<Slot>>,
     pub(crate) stop: Option<StopReason>,
     pub(crate) usage: Usage,
     pub(crate) cost: Option<f64>,
@@ -45,7 +46,7 @@ impl<'s> Draft<'s> {
     }
 
     pub(crate) fn slots(&mut self) -> impl Iterator<Item = &mut Slot> {
-        self.slots.values_mut()
+        self.slots.values_mut().map(Box::as_mut)
     }
 
     /// The number after that of the last slot.
@@ -102,7 +103,7 @@ impl<'s> Draft<'s> {
     pub(crate) fn finish(self) -> Result<Reply, ModelError> {
         let stop_reason = self.stop.ok_or_else(|| transient("the reply ended before it was complete"))?;
         let mut content = Vec::new();
-        for Slot { reasoning, data, text, call } in self.slots.into_values() {
+        for Slot { reasoning, data, text, call } in self.slots.into_values().map(|slot| *slot) {
             content.extend(reasoning.map(Block::Reasoning));
             content.extend(data.map(Block::ProviderData));
             match content.last_mut() {

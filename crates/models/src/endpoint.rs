@@ -60,6 +60,7 @@ impl Payload<'_> {
 pub(crate) struct Answer<'e> {
     endpoint: &'e Endpoint,
     response: Response,
+    content_type: String,
     secrets: Secrets,
 }
 
@@ -109,8 +110,11 @@ impl Endpoint {
             status = response.status().as_u16(),
             "answered"
         );
-        let mut answer = Answer { endpoint: self, response, secrets };
+        let content_type = header_of(&response, header::CONTENT_TYPE).to_owned();
+        let mut answer = Answer { endpoint: self, response, content_type, secrets };
         if answer.response.status().is_success() {
+            // They would keep the buffer that they were read into for as long as the reply streams.
+            *answer.response.headers_mut() = HeaderMap::new();
             return Ok(answer);
         }
         let error = answer.refusal().await;
@@ -187,15 +191,8 @@ impl Answer<'_> {
             return Failure::parse(&String::from_utf8_lossy(body)).into();
         }
         let (origin, provider) = (self.endpoint.origin(), self.endpoint.provider);
-        fatal(format!(
-            "{origin} does not speak this API: it answered with `{}`",
-            self.header(header::CONTENT_TYPE)
-        ))
-        .with_hint(format!("check {}", provider.url_variable()))
-    }
-
-    fn header(&self, name: header::HeaderName) -> &str {
-        self.response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        fatal(format!("{origin} does not speak this API: it answered with `{}`", self.content_type))
+            .with_hint(format!("check {}", provider.url_variable()))
     }
 
     /// The body, or its start if it is much longer than `limit`.
@@ -212,7 +209,7 @@ impl Answer<'_> {
     async fn refusal(&mut self) -> ModelError {
         let (status, endpoint) = (self.response.status(), self.endpoint);
         if status.is_redirection() {
-            let place = self.response.url().join(self.header(header::LOCATION));
+            let place = self.response.url().join(header_of(&self.response, header::LOCATION));
             let place = place.map(|url| url.origin().ascii_serialization() + url.path()).unwrap_or_default();
             return fatal(format!("{} redirects to {place}, which was not followed", endpoint.origin()))
                 .with_hint(format!(
@@ -235,6 +232,10 @@ impl Answer<'_> {
             () => failure.into(),
         }
     }
+}
+
+fn header_of(response: &Response, name: header::HeaderName) -> &str {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
 /// What a request told the server in confidence. Servers quote such things in their errors.

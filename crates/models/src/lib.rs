@@ -17,6 +17,7 @@ mod effort;
 mod endpoint;
 mod guardrail;
 mod listing;
+mod opening;
 mod protocol;
 mod provider;
 mod providers;

@@ -10,6 +10,7 @@ use strands_http::Client;
 use crate::access::{Access, Address};
 use crate::catalog::split_geography;
 use crate::failure::fatal;
+use crate::opening::Openings;
 use crate::protocol::anthropic::Messages;
 use crate::protocol::bedrock::Converse;
 use crate::protocol::chat::Chat;
@@ -34,7 +35,7 @@ const DEFAULT_MODELS: [(Provider, &str); 4] = [
 ];
 
 /// How a model is to be used.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ModelSettings {
     /// How hard the model is to think. [`Capabilities::efforts`] lists the values that it takes.
     pub effort: Effort,
@@ -70,12 +71,13 @@ pub struct Providers(Arc<Shared>);
 struct Shared {
     access: Access,
     overrides: BTreeMap<String, ModelFacts>,
+    openings: Arc<Openings>,
 }
 
 impl Providers {
     /// `overrides` is keyed by `provider/id`, or by the id alone.
     pub fn new(env: Env, client: Client, overrides: BTreeMap<String, ModelFacts>) -> Self {
-        Self(Arc::new(Shared { access: Access::new(env, client), overrides }))
+        Self(Arc::new(Shared { access: Access::new(env, client), overrides, openings: Arc::default() }))
     }
 
     /// The model named `provider/id`. Checks the name, the effort and that there is a key; sends nothing.
@@ -89,7 +91,7 @@ impl Providers {
         let mut endpoint = self.0.access.endpoint(target.provider, Some(&target))?;
         endpoint.idle_timeout = settings.idle_timeout.unwrap_or(endpoint.idle_timeout);
         let own = target.clone();
-        Ok(Arc::new(match target.provider {
+        let remote = match target.provider {
             Provider::LiteLlm => {
                 let chat = Chat::new(own, &endpoint.base, effort, settings.caching);
                 Remote::new(&target, endpoint, chat)
@@ -112,7 +114,8 @@ impl Providers {
                 let context_length = self.0.access.ollama_context_length()?;
                 return Ok(Arc::new(Ollama::new(target, endpoint, effort, context_length)));
             }
-        }))
+        };
+        Ok(Arc::new(remote.sharing(&self.0.openings, settings)))
     }
 
     /// A model of the first provider whose credentials are at hand. Asks no server.

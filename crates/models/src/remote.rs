@@ -1,17 +1,20 @@
 //! A model behind any wire protocol.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use strands_core::{
-    DeltaSink, Model, ModelError, ModelErrorKind, ModelRequest, Price, Reply, Role, async_trait,
+    DeltaSink, Model, ModelError, ModelErrorKind, ModelRequest, Price, Reply, Role, ToolSpec, async_trait,
 };
 
 use crate::endpoint::{Endpoint, Payload};
+use crate::opening::Openings;
 use crate::protocol::Protocol;
-use crate::stream;
 use crate::target::Target;
 use crate::transcript::Transcript;
 use crate::turn::{Part, Reader, Turn};
+use crate::{ModelSettings, stream};
 
 /// For a model that neither the catalog nor the user knows.
 const DEFAULT_WINDOW: u64 = 200_000;
@@ -20,8 +23,12 @@ pub(crate) struct Remote {
     id: String,
     pub(crate) window: u64,
     price: Option<Price>,
-    endpoint: std::sync::Arc<Endpoint>,
+    endpoint: Arc<Endpoint>,
     protocol: Box<dyn Protocol>,
+    /// What it shares with the models of the same id and these settings.
+    openings: Option<(Arc<Openings>, ModelSettings)>,
+    /// After a complaint, the protocol may write otherwise than its settings say.
+    has_failed: AtomicBool,
 }
 
 /// What the request cache holds.
@@ -35,7 +42,7 @@ struct Encoded {
 impl Remote {
     pub(crate) fn new(
         target: &Target,
-        endpoint: impl Into<std::sync::Arc<Endpoint>>,
+        endpoint: impl Into<Arc<Endpoint>>,
         protocol: impl Protocol + 'static,
     ) -> Self {
         Self {
@@ -44,7 +51,29 @@ impl Remote {
             price: target.facts.price,
             endpoint: endpoint.into(),
             protocol: Box::new(protocol),
+            openings: None,
+            has_failed: AtomicBool::new(false),
         }
+    }
+
+    /// Starts its requests from `openings`, unless they name their session. It was made with `settings`.
+    pub(crate) fn sharing(self, openings: &Arc<Openings>, settings: &ModelSettings) -> Self {
+        let is_common = settings.cache_key.is_none() || !self.protocol.takes_cache_key();
+        let settings = ModelSettings { cache_key: None, ..settings.clone() };
+        Self { openings: is_common.then(|| (openings.clone(), settings)), ..self }
+    }
+
+    fn begin(&self, system: &str, tools: &[ToolSpec]) -> Transcript {
+        let begin = || self.protocol.begin(system, tools);
+        match self.openings.as_ref().filter(|_| !self.has_failed.load(Ordering::Relaxed)) {
+            Some((openings, settings)) => openings.get((&self.id, settings), (system, tools), begin),
+            None => begin(),
+        }
+    }
+
+    fn adapt(&self, complaint: &str) -> bool {
+        self.has_failed.store(true, Ordering::Relaxed);
+        self.protocol.adapt(complaint)
     }
 
     /// Brings the cached body up to date.
@@ -52,7 +81,7 @@ impl Remote {
         let ModelRequest { system, tools, messages, cache } = request;
         let tools = if self.protocol.takes_tools() { *tools } else { &[] };
         let encoded = cache.get_or_insert_with(|| Encoded {
-            transcript: self.protocol.begin(system.trim_end(), tools),
+            transcript: self.begin(system.trim_end(), tools),
             messages: 0,
             is_prompted: false,
         });
@@ -106,7 +135,7 @@ impl Model for Remote {
 
     async fn stream(&self, mut request: ModelRequest<'_>, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
         match self.exchange(self.encode(&mut request), sink).await {
-            Err(error) if error.kind != ModelErrorKind::Throttled && self.protocol.adapt(&error.message) => {
+            Err(error) if error.kind != ModelErrorKind::Throttled && self.adapt(&error.message) => {
                 request.cache.clear();
                 Err(ModelError {
                     kind: ModelErrorKind::Transient,

@@ -74,6 +74,9 @@ pub(crate) async fn read(
             return Err(answer.not_a_stream(&opening));
         }
         fed?;
+        if has_events {
+            opening = Vec::new();
+        }
         if chunk.is_none() {
             break;
         }

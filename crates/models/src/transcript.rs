@@ -8,6 +8,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -21,7 +22,10 @@ use strands_core::Role;
 /// The newest point writes the cache. The one before it finds the last write, however many blocks back.
 const MOVING_CACHE_POINTS: usize = 2;
 
+#[derive(Clone)]
 pub(crate) struct Transcript {
+    /// What comes before the buffer, if other transcripts start alike. Offsets count from its start.
+    head: Bytes,
     /// Shared with a body while that is being sent.
     buffer: Arc<Vec<u8>>,
     /// The role of the item whose list of blocks is still open.
@@ -46,6 +50,7 @@ impl Transcript {
         head.extend([if head.len() > 1 { ",\"" } else { "\"" }, list, "\":["]);
         let buffer = Arc::new(head.into_bytes());
         Self {
+            head: Bytes::new(),
             buffer,
             open_turn: None,
             ends_in_result: false,
@@ -56,8 +61,16 @@ impl Transcript {
         }
     }
 
+    /// The same body, whose clones copy nothing of what it holds so far.
+    pub(crate) fn shared(self) -> Self {
+        // The last byte says whether the next item needs a comma.
+        let (settled, last) = self.buffer.split_at(self.buffer.len() - 1);
+        Self { head: [&self.head, settled].concat().into(), buffer: Arc::new(last.into()), ..self }
+    }
+
     /// Puts `field` first in the object that `opening` starts. It is for a body that has not been sent.
     pub(crate) fn insert_field(&mut self, opening: &str, field: &str) {
+        Arc::make_mut(&mut self.buffer).splice(..0, std::mem::take(&mut self.head));
         let Some(start) = self.buffer.windows(opening.len()).position(|bytes| bytes == opening.as_bytes())
         else {
             return;
@@ -83,7 +96,7 @@ impl Transcript {
         }
         let start = self.position() + usize::from(self.buffer.last() != Some(&b'['));
         self.push(block);
-        self.guards.extend([(start, opening), (self.buffer.len(), closing)]);
+        self.guards.extend([(start, opening), (self.position(), closing)]);
     }
 
     /// Sends later blocks to a `{"role", "content"}` item: the open one, if it has this role.
@@ -102,17 +115,17 @@ impl Transcript {
 
     /// A number that is different after every push, and the same whenever this history is encoded.
     pub(crate) fn position(&self) -> usize {
-        self.buffer.len()
+        self.head.len() + self.buffer.len()
     }
 
     /// Marks the object that was last pushed with `cache_control`, until later marks displace it.
     pub(crate) fn mark_cache_control(&mut self) {
-        self.mark(self.buffer.len() - 1, r#","cache_control":{"type":"ephemeral"}"#);
+        self.mark(self.position() - 1, r#","cache_control":{"type":"ephemeral"}"#);
     }
 
     /// Follows the block that was last pushed with a `cachePoint` block, until later ones displace it.
     pub(crate) fn mark_cache_point(&mut self) {
-        self.mark(self.buffer.len(), r#",{"cachePoint":{"type":"default"}}"#);
+        self.mark(self.position(), r#",{"cachePoint":{"type":"default"}}"#);
     }
 
     /// The body as it stands.
@@ -122,11 +135,10 @@ impl Transcript {
 
     /// The SHA-256 of [`Transcript::body`].
     pub(crate) fn sha256(&mut self) -> Digest {
-        let settled = self.splices().first().map_or(self.buffer.len(), |&(offset, _)| offset);
-        let (state, done) = self.hashed.get_or_insert_with(|| (digest::Context::new(&digest::SHA256), 0));
-        state.update(&self.buffer[*done..settled]);
-        *done = settled;
-        let mut state = state.clone();
+        let settled = self.splices().first().map_or(self.position(), |&(offset, _)| offset);
+        let (mut state, done) = self.hashed.take().unwrap_or((digest::Context::new(&digest::SHA256), 0));
+        self.slice(done..settled).iter().for_each(|piece| state.update(piece));
+        self.hashed = Some((state.clone(), settled));
         self.pieces_from(settled).iter().for_each(|piece| state.update(piece));
         state.finish()
     }
@@ -153,12 +165,21 @@ impl Transcript {
         splices
     }
 
+    /// What the head and the buffer hold of a range.
+    fn slice(&self, Range { start, end }: Range<usize>) -> [Bytes; 2] {
+        let (seam, buffer) = (self.head.len(), Bytes::from_owner(Lent(self.buffer.clone())));
+        [
+            self.head.slice(start.min(seam)..end.min(seam)),
+            buffer.slice(start.saturating_sub(seam)..end.saturating_sub(seam)),
+        ]
+    }
+
     fn pieces_from(&self, mut start: usize) -> VecDeque<Bytes> {
-        let buffer = Bytes::from_owner(Lent(self.buffer.clone()));
-        let closing = (buffer.len(), if self.open_turn.is_some() { "]}]}" } else { "]}" });
+        let closing = (self.position(), if self.open_turn.is_some() { "]}]}" } else { "]}" });
         let mut pieces = VecDeque::new();
         for &(offset, text) in self.splices().iter().chain([&closing]) {
-            pieces.extend([buffer.slice(start..offset), Bytes::from_static(text.as_bytes())]);
+            pieces.extend(self.slice(start..offset));
+            pieces.push_back(Bytes::from_static(text.as_bytes()));
             start = offset;
         }
         pieces.retain(|piece| !piece.is_empty());

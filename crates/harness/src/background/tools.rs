@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use strands_core::{
-    Access, FileChange, ResultBlock, Tool, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
-    async_trait, tool,
+    Access, FileChange, ResultBlock, Schema, Tool, ToolContext, ToolError, ToolOutput, ToolResult, ToolSpec,
+    async_trait, parse_input,
 };
 
 use super::{Tasks, When};
@@ -106,12 +106,37 @@ enum Mode {
     Cancel,
 }
 
-pub(super) fn manage(tasks: Arc<Tasks>) -> impl Tool {
-    let description = "Manage background tasks. A call with _background_execution true becomes one; its result arrives later by itself.";
-    tool(MANAGE, description, move |cx, input| run_manage(tasks.clone(), cx, input)).internal()
+struct Manage {
+    spec: ToolSpec,
+    tasks: Arc<Tasks>,
 }
 
-async fn run_manage(tasks: Arc<Tasks>, cx: ToolContext, input: ManageInput) -> Result<ToolOutput, ToolError> {
+pub(super) fn manage(tasks: Arc<Tasks>) -> impl Tool {
+    let description = "Manage background tasks. A call with _background_execution true becomes one; its result arrives later by itself.";
+    let input_schema = Schema::shared::<ManageInput>();
+    Manage { spec: ToolSpec { name: MANAGE.into(), description: description.into(), input_schema }, tasks }
+}
+
+#[async_trait]
+impl Tool for Manage {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn access(&self, _: &Value) -> Access {
+        Access::Internal
+    }
+
+    async fn call(&self, cx: ToolContext, input: Value) -> Result<ToolOutput, ToolError> {
+        run_manage(&self.tasks, cx, parse_input(&input)?).await
+    }
+}
+
+async fn run_manage(
+    tasks: &Arc<Tasks>,
+    cx: ToolContext,
+    input: ManageInput,
+) -> Result<ToolOutput, ToolError> {
     let id = match (&input.mode, input.task_id) {
         (Mode::List, _) => return Ok(json!({"tasks": tasks.list()}).into()),
         (_, id) => id.ok_or(ToolError::new("`taskId` is required for this mode"))?,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use strands_core::{Model, ResultBlock, Run, State};
+use strands_core::{Model, ResultBlock, Run, State, ToolSpec};
 
 use super::attach::{Excerpt, listing};
 use super::text::{lines_or, summary, table, table_or};
@@ -21,7 +21,6 @@ const MEMORY_HITS: usize = 10;
 
 /// A session as its last job left it, with handles on the parts that change during a turn.
 pub(crate) struct View {
-    /// Less the tools' schemas.
     pub(crate) info: Box<SessionInfo>,
     pub(crate) services: Arc<Services>,
     pub(crate) tasks: Arc<Tasks>,
@@ -29,7 +28,6 @@ pub(crate) struct View {
     pub(crate) state: State,
     pub(crate) meter: Arc<Meter>,
     pub(crate) system_tokens: u64,
-    pub(crate) tool_tokens: u64,
     /// What a fork would start from. `None` unless forks are live agents.
     pub(crate) seed: Option<Seed>,
 }
@@ -175,7 +173,7 @@ impl View {
             window,
             summarizes_at: policy.summarizing.and(window).map(|window| policy.compacts_at(window)),
             system_tokens: self.system_tokens,
-            tool_tokens: self.tool_tokens,
+            tool_tokens: self.info.tools.iter().map(ToolSpec::estimate_tokens).sum(),
             messages: reading.messages,
             spend,
         }

@@ -27,7 +27,7 @@ pub(crate) use meter::Meter;
 pub use protocol::{Command, SessionInfo, TurnReport, Update};
 pub use relay::{Backend, Relay};
 use strands_core::text::estimate_tokens;
-use strands_core::{Agent, AgentError, Block, Message, Outcome, Run, Spend, StopReason, ToolSpec};
+use strands_core::{Agent, AgentError, Block, Message, Outcome, Run, Spend, StopReason};
 use tokio::sync::mpsc;
 
 use crate::agents::{Address, AgentStatus};
@@ -145,7 +145,7 @@ impl Live {
         }
         inbox.close().await;
         let services = self.services.clone();
-        self.wind_up(true).await;
+        Box::pin(self.wind_up(true)).await;
         services.close().await;
         let link = services.link.clone();
         // Releases the session's lock, so that whoever hears `Closed` can open it again.
@@ -165,7 +165,9 @@ impl Live {
             Job::Shell(script) => {
                 let run = self.new_run();
                 Update::Shell(
-                    inbox.attend(&run, commands::shell::run(&script, &self.services, &run.cancel)).await?,
+                    inbox
+                        .attend(&run, Box::pin(commands::shell::run(&script, &self.services, &run.cancel)))
+                        .await?,
                 )
             }
             Job::Slash(spec, arguments) => {
@@ -175,9 +177,9 @@ impl Live {
             Job::SetVariables(variables) => {
                 Update::Responded(Box::pin(self.set_variables(&variables)).await?)
             }
-            Job::Compact => Update::Compacted(self.compact(inbox).await?),
+            Job::Compact => Update::Compacted(Box::pin(self.compact(inbox)).await?),
             Job::Reconfigure(setup) => return Box::pin(self.reconfigure(*setup)).await.map(|()| None),
-            Job::Rewind { target, force } => Update::Rewound(self.rewind(target, force).await?),
+            Job::Rewind { target, force } => Update::Rewound(Box::pin(self.rewind(target, force)).await?),
             Job::ListTurns => Update::Turns(self.on_timeline(Timeline::turns).await?),
             Job::Diff { turn } => Update::Diff(self.diff(turn).await?),
         }))
@@ -206,7 +208,8 @@ impl Live {
         let caught_up = self.catch_up().await;
         self.services.link.send(Update::TurnStarted { input: input.clone() });
         let mut outcome = match caught_up {
-            Ok(()) => inbox.attend(&run, self.invoke(input, typed, wanted, &run)).await,
+            // Boxed, or `attend` would hold room for it twice.
+            Ok(()) => inbox.attend(&run, Box::pin(self.invoke(input, typed, wanted, &run))).await,
             Err(error) => Err(error),
         };
         let stop_reason = outcome.as_ref().ok().map(|outcome| outcome.stop_reason);
@@ -388,11 +391,8 @@ impl Live {
 
     fn view(&self) -> Arc<View> {
         self.meter.measure(&self.agent);
-        let info = self.info();
-        let tool_tokens = info.tools.iter().map(ToolSpec::estimate_tokens).sum();
         Arc::new(View {
-            info,
-            tool_tokens,
+            info: self.info(),
             services: self.services.clone(),
             tasks: self.tasks.clone(),
             model: self.agent.model().clone(),

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use strands_core::hook::{BeforeInvocation, HookResult, Scope};
 use strands_core::text::decode_lossy;
-use strands_core::{Block, Env, Event, Hook, Message, async_trait};
+use strands_core::{Block, Env, Event, Hook, Message, async_trait, lock};
 
 use crate::context::{Compacted, window_of};
 use crate::markup::{defuse, escape_line, reminder};
@@ -135,9 +135,10 @@ impl Environment {
         let (limit, mut bytes) = ((chars as u64 + 2) * 4, Vec::new());
         if let Some(project) = setup.options.project.as_ref().filter(|_| setup.options.tenant) {
             // The project is the operator's, and no client's tools act in it.
-            fs::File::open(inside(project.join(name).canonicalize()?, project)?)?
-                .take(limit)
-                .read_to_end(&mut bytes)?;
+            let path = project.join(name);
+            // Most names are absent, which one call tells. Resolving takes one for each directory.
+            path.symlink_metadata()?;
+            fs::File::open(inside(path.canonicalize()?, project)?)?.take(limit).read_to_end(&mut bytes)?;
         } else if sandbox.remote().is_none() && !sandbox.has(&sandbox.workspace().join(name)) {
             // Opening would have the sandbox work out its rules, which takes hundreds of system calls.
             return Err(ErrorKind::NotFound.into());
@@ -156,10 +157,20 @@ pub(crate) fn reminders(Compacted { before, after, .. }: &Compacted) -> Vec<Bloc
 }
 
 fn today(env: &Env) -> Date {
-    // `TimeZone::system` lists the whole zone database first, which start-up cannot afford.
-    let read_local = || TimeZone::tzif("local", &fs::read("/etc/localtime").ok()?).ok();
-    let local = env.get("TZ").is_none().then(read_local).flatten();
+    let local = env.get("TZ").is_none().then(local_zone).flatten();
     Timestamp::now().to_zoned_datetime(local.unwrap_or_else(TimeZone::system)).date()
+}
+
+/// `TimeZone::system` lists the whole zone database first, which start-up cannot afford.
+fn local_zone() -> Option<TimeZone> {
+    /// Parsing the file costs far more than reading it.
+    static LAST: Mutex<Option<(Vec<u8>, TimeZone)>> = Mutex::new(None);
+    let bytes = fs::read("/etc/localtime").ok()?;
+    let mut last = lock(&LAST);
+    if last.as_ref().is_none_or(|(known, _)| *known != bytes) {
+        *last = TimeZone::tzif("local", &bytes).ok().map(|zone| (bytes, zone));
+    }
+    last.as_ref().map(|(_, zone)| zone.clone())
 }
 
 fn newest<'a>(messages: &'a [Arc<Message>], wanted: &str) -> Option<&'a Block> {

@@ -15,7 +15,7 @@ use crate::services::Services;
 pub(crate) fn install(agent: &mut AgentBuilder, services: &Arc<Services>) {
     for plugin in &services.setup.profile.builtin_plugins {
         match plugin {
-            Plugin::Todos => agent.tools.push(Arc::new(todos::todo_write())),
+            Plugin::Todos => agent.tools.push(todos::todo_write()),
             Plugin::Environment => {
                 agent.hooks.push(Arc::new(environment::Environment::new(services.clone())))
             }

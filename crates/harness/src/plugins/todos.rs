@@ -1,5 +1,7 @@
 //! The `todos` plugin: a list that the model keeps with `todo_write`.
 
+use std::sync::{Arc, LazyLock};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -55,8 +57,11 @@ impl Todo {
     }
 }
 
-pub(super) fn todo_write() -> impl Tool {
-    tool(TOOL, DESCRIPTION, write).internal()
+/// The list is in the conversation, so all agents can share the tool.
+pub(super) fn todo_write() -> Arc<dyn Tool> {
+    static SHARED: LazyLock<Arc<dyn Tool>> =
+        LazyLock::new(|| Arc::new(tool(TOOL, DESCRIPTION, write).internal()));
+    SHARED.clone()
 }
 
 async fn write(cx: ToolContext, Input { todos }: Input) -> Result<String, ToolError> {

@@ -12,13 +12,14 @@ mod variables;
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 pub(crate) use hook::Masking;
 pub(crate) use literals::REDACTED;
 pub use literals::redact;
 use matching::Pattern;
 use serde_json::Value;
+use strands_core::{Env, lock};
 pub use variables::holds_token;
 
 use crate::Setup;
@@ -30,15 +31,39 @@ const MAX_NAME_CHARS: usize = 64;
 
 /// The secret values that are known. Clones share them.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<Pattern>>>);
+pub struct Secrets(Arc<Known>);
+
+#[derive(Default)]
+struct Known {
+    patterns: RwLock<Vec<Pattern>>,
+    /// The environment that was last searched, and what it withholds. All sessions of a server have the same.
+    searched: Mutex<(Env, Arc<[String]>)>,
+}
 
 impl Secrets {
     /// Finds the secrets in the environment. They join [`Parts::secrets`](crate::Parts::secrets), so all that
     /// is made from one setup, or from its clones, knows the same values.
     pub fn new(setup: &Setup) -> Self {
         let secrets = setup.parts.secrets.clone();
-        setup.host.env.iter().for_each(|(name, value)| secrets.learn(name, value));
+        secrets.search(&setup.host.env);
         secrets
+    }
+
+    /// Masks the secrets in `env`, and names the variables that commands do not get.
+    fn search(&self, env: &Env) -> Arc<[String]> {
+        let mut searched = lock(&self.0.searched);
+        if !searched.0.iter().eq(env.iter()) {
+            let mut withheld = Vec::new();
+            for (name, value) in env.iter() {
+                let found = variables::secrets_in(name, value);
+                found.iter().for_each(|secret| self.add(name, secret));
+                if !found.is_empty() && !variables::is_needed(name) {
+                    withheld.push(name.to_owned());
+                }
+            }
+            *searched = (env.clone(), withheld.into());
+        }
+        searched.1.clone()
     }
 
     /// Masks whatever is secret in a variable, if anything is.
@@ -50,7 +75,7 @@ impl Secrets {
     pub fn add(&self, name: &str, value: &str) {
         let name = name.chars().take(MAX_NAME_CHARS).map(|c| if is_name_char(c) { c } else { '_' });
         let mask = format!("{MASK_START}{}]", name.collect::<String>());
-        let mut patterns = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut patterns = self.0.patterns.write().unwrap_or_else(PoisonError::into_inner);
         for form in variables::forms(value.trim()) {
             if form.len() >= MIN_BYTES && !patterns.iter().any(|pattern| pattern.value() == form) {
                 patterns.push(Pattern::new(form, mask.clone()));
@@ -116,7 +141,7 @@ impl Secrets {
     }
 
     fn patterns(&self) -> RwLockReadGuard<'_, Vec<Pattern>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.0.patterns.read().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -126,10 +151,17 @@ pub(crate) fn command_env(setup: &Setup) -> Vec<(OsString, OsString)> {
     // This one is a secret whatever it is called.
     let decision_key =
         setup.profile.agent_config.decision_model.as_ref().and_then(|it| it.api_key_env.as_deref());
-    let passes = |(name, value): &(OsString, OsString)| {
+    let mut withheld = setup.parts.secrets.search(&setup.host.env).to_vec();
+    for (name, value) in &setup.host.opaque_env {
+        let name = name.to_string_lossy();
+        if variables::is_withheld(&name, &value.to_string_lossy()) {
+            withheld.push(name.into_owned());
+        }
+    }
+    let passes = |(name, _): &(OsString, OsString)| {
         let name = name.to_string_lossy();
         setup.options.pass_env.iter().any(|passed| passed.trim() == name)
-            || decision_key != Some(&*name) && !variables::is_withheld(&name, &value.to_string_lossy())
+            || decision_key != Some(&*name) && !withheld.iter().any(|withheld| *withheld == name)
     };
     text.chain(setup.host.opaque_env.clone()).filter(passes).collect()
 }

@@ -77,9 +77,12 @@ const AUTH_SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
 /// Whether commands must go without this variable.
 pub(super) fn is_withheld(name: &str, value: &str) -> bool {
-    // Without its proxy a tool reaches nothing, and git fails outright if one of its numbered pairs is missing.
-    let needed = name.to_ascii_uppercase().ends_with("_PROXY") || name.starts_with("GIT_CONFIG_");
-    !needed && !secrets_in(name, value).is_empty()
+    !is_needed(name) && !secrets_in(name, value).is_empty()
+}
+
+/// Without its proxy a tool reaches nothing, and git fails outright if one of its numbered pairs is missing.
+pub(super) fn is_needed(name: &str) -> bool {
+    name.to_ascii_uppercase().ends_with("_PROXY") || name.starts_with("GIT_CONFIG_")
 }
 
 /// The secrets that a variable holds, short ones included.

@@ -22,6 +22,11 @@ pub(crate) trait Protocol: Send + Sync {
     /// The start of a request body: everything but the conversation.
     fn begin(&self, system: &str, tools: &[ToolSpec]) -> Transcript;
 
+    /// Whether that holds [`ModelSettings::cache_key`](crate::ModelSettings::cache_key).
+    fn takes_cache_key(&self) -> bool {
+        false
+    }
+
     /// What makes the model call a tool, if anything does: the opening of an object in the body, and a field
     /// for it.
     fn forcing(&self) -> Option<(&'static str, &'static str)> {

@@ -9,6 +9,7 @@ mod failures;
 mod listing;
 mod names;
 mod ollama;
+mod openings;
 mod recorded;
 mod requests;
 mod streams;

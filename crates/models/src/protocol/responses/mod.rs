@@ -87,6 +87,10 @@ impl Protocol for Responses {
         Some(("{", r#""tool_choice":"required""#))
     }
 
+    fn takes_cache_key(&self) -> bool {
+        true
+    }
+
     fn write(&self, turn: &Turn<'_>, out: &mut Transcript) {
         if turn.role == Role::Assistant {
             return write_reply(turn, out);
