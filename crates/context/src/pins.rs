@@ -51,6 +51,6 @@ impl<'a> Pins<'a> {
         let text = Some(message.text()).filter(|text| !text.is_empty())?;
         // Masked, because that is the text that comes back from the journal.
         let hash = digest(&SHA256, self.mask.apply(&text).as_bytes());
-        Some(hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+        Some(strands_core::text::hex(&hash.as_ref()[..8]))
     }
 }

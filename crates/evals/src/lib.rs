@@ -11,7 +11,6 @@ mod case;
 mod context;
 mod diagnosis;
 mod dialogue;
-mod error;
 mod evaluator;
 pub mod evaluators;
 mod experiment;
@@ -35,7 +34,6 @@ pub use case::{Case, Interaction, NamedState};
 pub use context::{Context, Models};
 pub use diagnosis::{Confidence, Diagnoser, Diagnosis, Failure, RootCause};
 pub use dialogue::AgentTask;
-pub use error::{Error, Result};
 pub use evaluator::{AnyEvaluator, Evaluator, Score};
 pub use experiment::Experiment;
 #[cfg(feature = "harness")]
@@ -43,5 +41,9 @@ pub use harness::HarnessTask;
 pub use report::{CaseResult, Report, Verdict};
 pub use runner::{Progress, Runner};
 pub use store::Store;
+pub use strands_core::HintedError as Error;
 pub use task::{Task, TaskOutput, task_fn};
 pub use trajectory::Trajectory;
+
+/// A result whose error is ready to show.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use strands_core::text::error_chain;
-use strands_core::{AgentError, ModelError, ModelErrorKind};
+use strands_core::{AgentError, HintedError, ModelError, ModelErrorKind};
 
 const CONFLICT: &str = "try again when that turn has ended, and the session will go on from there";
 const HELD: &str = "wait for that process to end, or choose another --session-id";
@@ -56,6 +56,18 @@ impl Error {
     pub(crate) fn hinted_by(self, cause: &io::Error) -> Self {
         let inner = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>());
         Self { hint: inner.and_then(|inner| inner.hint.clone()).or(self.hint), ..self }
+    }
+}
+
+impl From<HintedError> for Error {
+    fn from(HintedError { message, hint }: HintedError) -> Self {
+        Self { message, hint }
+    }
+}
+
+impl From<Error> for HintedError {
+    fn from(Error { message, hint }: Error) -> Self {
+        Self { message, hint }
     }
 }
 

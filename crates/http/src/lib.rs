@@ -12,6 +12,7 @@ mod tls;
 pub use client::{Client, ClientError};
 pub use lines::{Lines, MAX_EVENT_BYTES, TooLong};
 pub use reqwest;
+pub use strands_core::text::hex;
 
 /// Percent-encodes one segment of a path, or one name or value of a query.
 pub fn percent_encode(text: &str) -> String {
@@ -23,9 +24,4 @@ pub fn percent_encode(text: &str) -> String {
 /// The SHA-256 digest in lower-case hexadecimal.
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()).as_ref())
-}
-
-/// Bytes in lower-case hexadecimal.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,7 +1,6 @@
 //! A graph, swarm or workflow as a person writes it. Reading the file and making agents are the caller's.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +8,14 @@ use std::time::Duration;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use strands_core::ToolUse;
+use strands_core::{HintedError, ToolUse};
 
 use crate::{Graph, Join, Node, Results, Swarm, Task, Team, TeamLimits, Workflow, node_fn};
 
 const VERSION: u64 = 1;
 const AGENT_KEYS: &[&str] = &["instructions", "model", "tools", "agents"];
 
-type Result<T, E = DeclarationError> = std::result::Result<T, E>;
+type Result<T, E = HintedError> = std::result::Result<T, E>;
 
 /// A team or an agent, with its place in whatever holds it. A field that would have no effect there is refused.
 #[derive(Debug, Default, Deserialize)]
@@ -94,39 +93,22 @@ struct Seconds(Duration);
 /// Makes the node for an agent.
 type MakeAgent<'a> = &'a dyn Fn(&Declaration) -> Result<Arc<dyn Node>>;
 
-/// Why a declaration, or an agent in it, cannot be used.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct DeclarationError {
-    /// What is wrong, and where.
-    pub message: String,
-    /// What the user can do about it.
-    pub hint: Option<String>,
-}
-
-impl DeclarationError {
-    /// An error with no hint.
-    pub fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), hint: None }
-    }
-}
-
 impl Declaration {
     /// Checks a parsed file. Also gives its team, with nodes that do nothing.
     pub fn read(value: &Value) -> Result<(Self, Team)> {
         if !value["version"].is_null() && value["version"] != VERSION {
-            return Err(DeclarationError::new(format!(
+            return Err(HintedError::new(format!(
                 "its version is {}, and this program reads {VERSION}",
                 value["version"]
             )));
         }
         if value["type"].is_null() {
-            return Err(DeclarationError::new(
+            return Err(HintedError::new(
                 "it needs a `type`, which is graph, swarm or workflow, and `nodes`",
             ));
         }
-        check_keys(value, &["version", "description", "task"], "").map_err(DeclarationError::new)?;
-        let root: Self = serde_path_to_error::deserialize(value).map_err(DeclarationError::new)?;
+        check_keys(value, &["version", "description", "task"], "").map_err(HintedError::new)?;
+        let root: Self = serde_path_to_error::deserialize(value).map_err(HintedError::new)?;
         let outline = root.team(&outline_agent)?;
         Ok((root, outline))
     }
@@ -142,7 +124,7 @@ impl Declaration {
             Some(_) => self.team(agent).map(|team| Arc::new(team) as _),
             None => agent(self),
         };
-        node.map_err(|error| DeclarationError { message: format!("in `{}`: {error}", self.id), ..error })
+        node.map_err(|error| HintedError { message: format!("in `{}`: {error}", self.id), ..error })
     }
 
     /// The team that this declares.
@@ -160,7 +142,7 @@ impl Declaration {
             Some(Kind::Workflow) => workflow(nodes)?.limits(limits).build(),
             _ => self.graph(nodes)?.limits(limits).build(),
         };
-        built.map_err(DeclarationError::new)
+        built.map_err(HintedError::new)
     }
 
     fn graph(&self, nodes: Vec<(&Self, Arc<dyn Node>)>) -> Result<Graph> {
@@ -178,7 +160,7 @@ impl Declaration {
                 let Some(pattern) = pattern else { continue };
                 let regex = Regex::new(pattern).map_err(|error| {
                     let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-                    DeclarationError::new(format!(
+                    HintedError::new(format!(
                         "`{key}` of the edge from `{from}` to `{to}` is no regular expression: {cause}"
                     ))
                 })?;
@@ -199,7 +181,7 @@ impl Declaration {
 
     fn swarm(&self, nodes: Vec<(&Self, Arc<dyn Node>)>) -> Result<Swarm> {
         if self.entry.len() > 1 {
-            return Err(DeclarationError::new("a swarm has one `entry`"));
+            return Err(HintedError::new("a swarm has one `entry`"));
         }
         let mut swarm =
             self.entry.iter().fold(Swarm::new(), Swarm::entry).reset_on_revisit(self.reset_on_revisit);
@@ -215,7 +197,7 @@ impl Declaration {
 fn workflow(nodes: Vec<(&Declaration, Arc<dyn Node>)>) -> Result<Workflow> {
     nodes.into_iter().try_fold(Workflow::new(), |workflow, (spec, node)| {
         if spec.task.trim().is_empty() {
-            return Err(DeclarationError::new(format!("`{}` has no `task`", spec.id)));
+            return Err(HintedError::new(format!("`{}` has no `task`", spec.id)));
         }
         let task =
             Task::new(&spec.id, spec.task.trim(), node).after(&spec.depends_on).priority(spec.priority);
@@ -229,15 +211,15 @@ fn outline_agent(spec: &Declaration) -> Result<Arc<dyn Node>> {
     for specialist in &spec.agents {
         let Declaration { id, description, .. } = &**specialist;
         if !ToolUse::is_legal_name(id) {
-            return Err(DeclarationError::new(format!(
+            return Err(HintedError::new(format!(
                 "`{id}` cannot name a tool: use a letter or `_`, then up to 63 of a-z, 0-9, `_` and `-`"
             )));
         }
         if !names.insert(id) {
-            return Err(DeclarationError::new(format!("two agents are called `{id}`")));
+            return Err(HintedError::new(format!("two agents are called `{id}`")));
         }
         if description.trim().is_empty() {
-            return Err(DeclarationError::new(format!("the agent `{id}` has no `description`")));
+            return Err(HintedError::new(format!("the agent `{id}` has no `description`")));
         }
         specialist.node(&outline_agent)?;
     }

@@ -44,7 +44,7 @@ mod workflow;
 
 pub use as_tool::AgentTool;
 #[cfg(feature = "declaration")]
-pub use declaration::{Declaration, DeclarationError};
+pub use declaration::Declaration;
 pub use error::{BuildError, TeamError, TeamStop};
 pub use graph::{Graph, Join};
 pub use hook::NodeHook;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use strands_multiagent::{Declaration, DeclarationError, Team};
+use strands_core::HintedError;
+use strands_multiagent::{Declaration, Team};
 
 use crate::config::document;
 use crate::{Error, Result};
@@ -50,13 +51,7 @@ impl TeamFile {
     }
 }
 
-pub(super) fn unusable(path: &Path, error: DeclarationError) -> Error {
+pub(super) fn unusable(path: &Path, error: HintedError) -> Error {
     let hint = error.hint.unwrap_or("correct the file; `strands run --help` shows its form".into());
     Error::file("use", path, error.message).hint(hint)
-}
-
-impl From<Error> for DeclarationError {
-    fn from(Error { message, hint }: Error) -> Self {
-        Self { message, hint }
-    }
 }

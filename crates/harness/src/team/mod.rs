@@ -6,10 +6,8 @@ mod file;
 use std::sync::Arc;
 
 pub use file::TeamFile;
-use strands_core::{AgentBuilder, BoxError, async_trait};
-use strands_multiagent::{
-    AgentTool, Declaration, DeclarationError, Node, NodeCall, NodeContext, NodeOutcome, Team,
-};
+use strands_core::{AgentBuilder, BoxError, HintedError, async_trait};
+use strands_multiagent::{AgentTool, Declaration, Node, NodeCall, NodeContext, NodeOutcome, Team};
 
 use crate::assemble::{Role, prepare};
 use crate::background::Tasks;
@@ -22,7 +20,7 @@ pub(crate) fn build(file: &TeamFile, services: &Arc<Services>) -> Result<Team> {
     file.root.team(&|spec| member(spec, services)).map_err(|error| file::unusable(file.path(), error))
 }
 
-fn member(spec: &Declaration, services: &Arc<Services>) -> Result<Arc<dyn Node>, DeclarationError> {
+fn member(spec: &Declaration, services: &Arc<Services>) -> Result<Arc<dyn Node>, HintedError> {
     let role = Role {
         depth: 1,
         name: Some(spec.id.clone()).filter(|id| !id.is_empty()),
@@ -46,10 +44,7 @@ fn member(spec: &Declaration, services: &Arc<Services>) -> Result<Arc<dyn Node>,
     }
     for specialist in &spec.agents {
         if tools.contains(&specialist.id.as_str()) {
-            return Err(DeclarationError::new(format!(
-                "the agent `{}` has the name of a tool",
-                specialist.id
-            )));
+            return Err(HintedError::new(format!("the agent `{}` has the name of a tool", specialist.id)));
         }
         let node = specialist.node(&|spec| self::member(spec, services))?;
         let tool = AgentTool::new(&specialist.id, specialist.description.trim(), node).internal();

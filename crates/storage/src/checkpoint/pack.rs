@@ -55,7 +55,7 @@ impl Digest {
     }
 
     pub(super) fn short_name(&self) -> String {
-        self.0[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+        strands_core::text::hex(&self.0[..12])
     }
 }
 

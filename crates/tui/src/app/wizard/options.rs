@@ -83,7 +83,7 @@ pub(super) fn approvals(app: &App, draft: &Draft) -> Vec<Item> {
     let (theme, permissions) = (&app.look.theme, &draft.setup().config.permissions);
     let mode = permissions.mode.unwrap_or(PermissionMode::Default);
     let modes = PermissionMode::ALL.map(|mode| mode.name().to_owned()).into();
-    let sandboxes = ["workspace", "read-only", "off"].map(String::from).into();
+    let sandboxes = ["workspace", "read-only", "shell", "off"].map(String::from).into();
     let policies = ("Interventions", "ask, smart, a .cedar file or a rule");
     let mut items = vec![
         choice(app, draft, ("Mode", "When you are asked"), &["permissions", "mode"], modes),

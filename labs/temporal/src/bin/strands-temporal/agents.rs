@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
-use strands_core::{Agent, AgentBuilder, BoxError, Env, ModelError, Sandbox, Tool, text};
+use strands_core::{Agent, AgentBuilder, BoxError, Env, HintedError, ModelError, Sandbox, Tool, text};
 use strands_http::Client;
 use strands_models::{ModelSettings, Providers};
-use strands_multiagent::{Declaration, DeclarationError, Node, Team};
+use strands_multiagent::{Declaration, Node, Team};
 use strands_sandbox::{Enforcement, HostSandbox, Mode, Policy, credential_stores};
 use strands_temporal::Registry;
 use temporalio_common::envconfig::{DataSource, LoadClientConfigOptions, load_client_config};
@@ -144,14 +144,14 @@ impl Workshop {
         Ok(declaration.team(&|member| self.member(member))?)
     }
 
-    fn member(&self, member: &Declaration) -> Result<Arc<dyn Node>, DeclarationError> {
+    fn member(&self, member: &Declaration) -> Result<Arc<dyn Node>, HintedError> {
         if !member.agents.is_empty() {
-            return Err(DeclarationError::new(
+            return Err(HintedError::new(
                 "a durable agent cannot have `agents`; make them nodes of the team",
             ));
         }
         let agent = self.agent(&member.instructions, member.model.as_ref(), member.tools.as_ref());
-        Ok(Arc::new(agent.map_err(DeclarationError::new)?))
+        Ok(Arc::new(agent.map_err(HintedError::new)?))
     }
 
     fn agent(

@@ -1,25 +1,22 @@
-//! The error that a person reads.
+//! An error for a person to read: one line that names the cause, and the way out.
 
 use std::fmt::Display;
 use std::path::Path;
 
-use strands_core::AgentError;
-use strands_core::text::error_chain;
+use crate::AgentError;
+use crate::text::error_chain;
 
-/// A result whose error is ready to show.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// Why a file could not be used, or a case could not be run or scored.
+/// Why something that a person wrote or asked for could not be used or done.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Error {
+pub struct HintedError {
     /// What failed, on what, and why.
     pub message: String,
     /// What the user can do about it.
     pub hint: Option<String>,
 }
 
-impl Error {
+impl HintedError {
     /// An error with no hint.
     pub fn new(message: impl Display) -> Self {
         Self { message: message.to_string(), hint: None }
@@ -41,22 +38,8 @@ impl Error {
     }
 }
 
-impl From<AgentError> for Error {
+impl From<AgentError> for HintedError {
     fn from(error: AgentError) -> Self {
         Self::new(error_chain(&error))
-    }
-}
-
-#[cfg(feature = "harness")]
-impl From<strands_harness::Error> for Error {
-    fn from(strands_harness::Error { message, hint }: strands_harness::Error) -> Self {
-        Self { message, hint }
-    }
-}
-
-#[cfg(feature = "harness")]
-impl From<Error> for strands_harness::Error {
-    fn from(Error { message, hint }: Error) -> Self {
-        Self { message, hint }
     }
 }
