@@ -23,7 +23,7 @@ use strands_harness::{
 use strands_storage::{LocalFileStorage, S3Storage, create_private_dir};
 
 use crate::session::check_answers;
-use crate::{Description, Ending, Fault, Options, Server, Session, Turn, new_id};
+use crate::{Description, Ending, Fault, Options, Server, Session, Turn, new_id, private};
 
 /// Beside the sessions, none of whose ids holds a dot.
 const TASKS_IN_BUCKET: &str = ".a2a";
@@ -94,7 +94,7 @@ impl Server {
         }
         options.tasks = options.tasks.map(|tasks| Secrets::new(&setup).masking(tasks));
         if files == Files::Separate {
-            setup.options.hidden.extend(credential_files(&setup));
+            setup.options.hidden.extend(private::paths(&setup));
             setup.host.temp_dir = root.join("tmp");
             make_dir(&setup.host.temp_dir)?;
             setup.parts.hooks.push(Arc::new(StayInSandbox));
@@ -194,15 +194,6 @@ impl Template {
             }
         }
     }
-}
-
-/// Where a project keeps its keys, and perhaps the server's token. A `.env` that is a directory is Python's.
-fn credential_files(setup: &Setup) -> Vec<PathBuf> {
-    let holds_keys =
-        |name: &[u8]| matches!(name, b".env" | b".envrc" | b".mcp.json") || name.starts_with(b".env.");
-    let entries = fs::read_dir(&setup.host.workspace).into_iter().flatten().flatten();
-    let own = entries.filter(|entry| holds_keys(entry.file_name().as_bytes())).map(|entry| entry.path());
-    own.chain(setup.options.mcp_configs.iter().cloned()).filter(|path| path.is_file()).collect()
 }
 
 fn make_dir(path: &Path) -> Result<(), Error> {

@@ -17,6 +17,8 @@ mod harness;
 mod http;
 mod listener;
 mod pool;
+#[cfg(feature = "harness")]
+mod private;
 mod server;
 mod session;
 

@@ -170,3 +170,27 @@ async fn a_client_cannot_read_the_projects_credentials() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_client_cannot_read_the_operators_other_files() {
+    let world = World::new();
+    let mut setup = world.setup(parrot());
+    setup.host.workspace = world.dir("home/code/served");
+    setup.host.env = [("PATH", &*format!("{}:/usr/bin:/bin", world.dir("home/tools/bin").display()))]
+        .into_iter()
+        .collect();
+    setup.options.permission_mode = PermissionMode::Auto;
+    let shown = ["code/served", "tools/lib", ".toolchain"];
+    let folders = ["", "letters", "code", "code/other/.agent/sessions"].into_iter().chain(shown);
+    let files: Vec<_> = folders.map(|name| (name, world.dir(&format!("home/{name}")).join("note"))).collect();
+    files.iter().for_each(|(_, path)| std::fs::write(path, "plum").unwrap());
+    let served = Served::start(setup, Options::default()).await;
+    for (name, path) in files {
+        let reply = answer(served.prompt("a", format!("read {}", json!({"path": path})))).await.1;
+        assert_eq!(
+            reply["result"].as_str().unwrap().contains("plum"),
+            shown.contains(&name),
+            "{name}: {reply}"
+        );
+    }
+}
