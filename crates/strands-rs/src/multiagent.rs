@@ -11,7 +11,8 @@ use crate::Agent;
 impl Agent {
     /// The agent as a tool for another, under its own name and description.
     pub fn into_tool(self) -> AgentTool {
-        AgentTool::new(&self.name().to_owned(), &self.description.clone(), self)
+        let (name, description) = (self.name().to_owned(), self.description.clone());
+        AgentTool::new(&name, &description, self)
     }
 }
 

@@ -30,7 +30,7 @@ fn agreeable() -> Arc<ScriptedModel> {
 }
 
 fn last_texts(model: &ScriptedModel) -> Vec<String> {
-    texts(model.requests().last().unwrap())
+    texts(model.requests().last().expect("a request"))
 }
 
 async fn command(chat: &mut Chat, line: &str) {

@@ -20,7 +20,7 @@ async fn start(world: &World, steps: impl IntoIterator<Item = Step>) -> Chat {
 
 fn copy(world: &World, file: &str) {
     let [from, to] = ["s", "copy"].map(|id| world.dir(&format!("workspace/.agent/sessions/{id}")).join(file));
-    fs::copy(from, to).unwrap();
+    fs::copy(from, to).expect("a copy");
 }
 
 /// What the model is sent when the copy goes on. It is opened twice, since recovery must not repeat itself.
