@@ -11,6 +11,7 @@ const TERMINAL: [&str; 4] = ["eval", "--benchmark", "terminal-bench", "tasks"];
 const SWE: [&str; 4] = ["eval", "--benchmark", "swe-bench", "set/instances.jsonl"];
 
 /// `None`, with a notice, where tasks cannot run.
+#[expect(clippy::print_stderr)]
 fn world() -> Option<World> {
     let trial = Command::new("unshare").args(["-Urpfn", "--mount-proc", "git", "--version"]).output();
     if !trial.is_ok_and(|output| output.status.success()) {
