@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use strands_core::async_trait;
 
-use super::{python, similarity};
+use super::python;
+use super::similarity::Comparer;
 use crate::{Case, Context, Error, Evaluator, NamedState, Result, Score, TaskOutput, Trajectory};
 
 /// An evaluator that asks no model.
@@ -56,8 +57,11 @@ pub enum Check {
         /// The score that passes. The default is 0.7.
         #[serde(default = "usual_threshold")]
         match_threshold: f64,
-        /// The Python class that `strands-agents-evals` takes the fields from. It is only kept for that.
+        /// The Python class that `strands-agents-evals` takes the fields from. Here it gives the label.
         model_cls: Option<String>,
+        /// Whether a field's name sets its weight, so that ids and amounts count more than notes.
+        #[serde(default)]
+        weight_hints: bool,
     },
     /// The tool calls are those of the case's `expected_trajectory`. The score is the share of them that match.
     TrajectoryMatch {
@@ -191,8 +195,9 @@ impl Evaluator for Check {
                     matches(python::equal(actual, expected), &format!("state '{name}'"))
                 }
             },
-            (Self::StructuredOutputSimilarity { match_threshold, .. }, _) => {
-                similarity::score(&case.expected_output, &output.output, *match_threshold)
+            (Self::StructuredOutputSimilarity { match_threshold, model_cls, weight_hints }, _) => {
+                let comparer = Comparer::new(*match_threshold, *weight_hints);
+                comparer.score(&case.expected_output, &output.output, model_cls.as_deref())
             }
             (_, None) => Score::binary(false, "no trajectory provided"),
             (Self::ToolCalled { tool_name }, Some(trajectory)) => {

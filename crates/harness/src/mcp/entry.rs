@@ -132,6 +132,10 @@ impl Entry {
         self.disabled == Some(true)
     }
 
+    pub(super) fn has_cwd(&self) -> bool {
+        self.cwd.is_some()
+    }
+
     /// Whether the session must not start without this server.
     pub(super) fn is_required(&self) -> bool {
         self.continue_on_error.map_or(self.required, |may_fail| !may_fail)

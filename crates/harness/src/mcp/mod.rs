@@ -5,6 +5,7 @@ mod entry;
 mod prompts;
 mod servers;
 mod sources;
+mod stand_in;
 mod trust;
 mod variables;
 

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
-use strands_mcp::ServerConfig;
+use strands_mcp::{ServerConfig, Transport};
 
 use super::entry::Entry;
+use super::stand_in;
 use super::trust::Project;
 use super::variables::{Syntax, Variables};
 use crate::config::document;
@@ -206,15 +207,29 @@ impl Merge<'_> {
     fn finish(self) -> Result<Plan> {
         // A command such as `node server.js` is relative to the project.
         let host = &crate::Host { workspace: self.setup.project().clone(), ..self.setup.host.clone() };
+        let workspace = &self.setup.host.workspace;
+        // A server's operator chose where its clients' tools run, and a container's directory is not here.
+        let is_stand_in = *workspace != host.workspace && !self.setup.options.tenant && workspace.is_dir();
         let mut plan = Plan { skipped: self.skipped, ..Plan::default() };
         for (name, (source, entry)) in self.entries {
             let in_profile = source.owner == Owner::Profile;
             let base = if in_profile { self.setup.profile_path("") } else { self.setup.project().clone() };
             let mut variables = Variables::new(&host.env, source.syntax);
-            let config = (!entry.is_disabled()).then(|| entry.resolve(&name, host, &base, &mut variables));
+            let mut config =
+                (!entry.is_disabled()).then(|| entry.resolve(&name, host, &base, &mut variables));
             if let Some(Err(cause)) = config.as_ref().filter(|_| in_profile || entry.is_required()) {
                 return Err(Error::new(format!("{}: {cause}", source.place(&name))).hint(
                     "set the variable, load it with --env-file, or mark the server `\"disabled\": true`",
+                ));
+            }
+            if let Some(Ok(ServerConfig { transport: Transport::Stdio(program), .. })) = &mut config
+                && is_stand_in
+                && !entry.has_cwd()
+                && !stand_in::relocate(program, workspace)
+            {
+                plan.skipped.push(format!(
+                    "MCP server `{name}` may need the project's directory, so it starts there and can change its \
+                     files; name its script by path, or give it a `cwd`"
                 ));
             }
             plan.secrets.extend(variables.secrets);
