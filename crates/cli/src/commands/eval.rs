@@ -290,14 +290,19 @@ impl Reporting {
         if self.fail_on == FailOn::Regression && self.compare.is_none() {
             return Err(Error::new("--fail-on regression needs --compare REPORT"));
         }
-        let real = file.canonicalize().ok();
-        if [&self.output, &self.junit, &self.html]
-            .into_iter()
-            .flatten()
-            .any(|path| real.is_some() && path.canonicalize().ok() == real)
-        {
-            return Err(Error::new(format!("the report would replace `{}`", file.display()))
-                .hint("give it another name"));
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let mut taken = vec![real(file)];
+        // Only the JSON may replace the report that it is compared with.
+        let outputs = [(&self.output, self.compare.as_deref()), (&self.junit, None), (&self.html, None)];
+        for (path, then_taken) in outputs {
+            if let Some(path) = path.as_deref().map(real) {
+                if taken.contains(&path) {
+                    return Err(Error::new(format!("the report would replace `{}`", path.display()))
+                        .hint("give it another name"));
+                }
+                taken.push(path);
+            }
+            taken.extend(then_taken.map(real));
         }
         Ok(self.compare.as_deref().map(Report::load).transpose()?)
     }
