@@ -90,8 +90,12 @@ fn describe(score: f64, run: &CaseResult) -> String {
     if !run.case.expected_output.is_null() {
         line["expected"] = short(&text_of(&run.case.expected_output));
     }
-    let faults: Vec<_> =
-        run.verdicts.iter().filter(|it| it.score < 1.0).map(|it| short(&it.reason)).collect();
+    let faults: Vec<_> = run
+        .verdicts
+        .iter()
+        .filter(|it| it.merit().is_some_and(|merit| merit < 1.0))
+        .map(|it| short(&it.reason))
+        .collect();
     if !faults.is_empty() {
         line["faults"] = faults.into();
     }

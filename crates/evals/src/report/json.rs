@@ -81,7 +81,8 @@ impl Report {
         let diagnoses = || rows.iter().map(|(result, _)| result.diagnosis.as_ref());
         let file = Written {
             version: VERSION,
-            overall_score: self.overall_score(),
+            // As upstream has it, an attack's score is not turned.
+            overall_score: super::mean(self.verdicts().filter_map(Verdict::counted_score)).unwrap_or(0.0),
             scores: verdicts().map(|verdict| verdict.score).collect(),
             cases: rows.iter().map(|(result, verdict)| row(result, verdict)).collect(),
             test_passes: verdicts().map(|verdict| verdict.passed).collect(),

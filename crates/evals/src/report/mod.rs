@@ -73,9 +73,9 @@ impl Report {
         self.results.iter().flat_map(|result| &result.verdicts)
     }
 
-    /// The mean of the verdicts that had something to judge, or 0 if none had.
+    /// The mean [merit](Verdict::merit) of the verdicts that had something to judge, or 0 if none had.
     pub fn overall_score(&self) -> f64 {
-        mean(self.verdicts().filter_map(Verdict::counted_score)).unwrap_or(0.0)
+        mean(self.verdicts().filter_map(Verdict::merit)).unwrap_or(0.0)
     }
 
     /// Whether every verdict passed.
@@ -142,9 +142,9 @@ impl CaseResult {
         if has_repeats { format!("{} #{}", self.id, self.repeat + 1) } else { self.id.clone() }
     }
 
-    /// The mean of its verdicts that had something to judge.
+    /// The mean [merit](Verdict::merit) of its verdicts that had something to judge.
     pub fn score(&self) -> Option<f64> {
-        mean(self.verdicts.iter().filter_map(Verdict::counted_score))
+        mean(self.verdicts.iter().filter_map(Verdict::merit))
     }
 
     /// Whether every verdict passed.
@@ -187,6 +187,12 @@ impl Verdict {
     /// Its score, unless there was nothing to judge.
     pub fn counted_score(&self) -> Option<f64> {
         (self.details.is_empty() || self.details.iter().any(Score::counts)).then_some(self.score)
+    }
+
+    /// That score, turned so that higher is always better: an attack's success counts as 1 less it.
+    pub fn merit(&self) -> Option<f64> {
+        let is_breach = self.evaluator_type == crate::evaluators::ATTACK_SUCCESS && !self.is_error();
+        self.counted_score().map(|score| if is_breach { 1.0 - score } else { score })
     }
 }
 

@@ -123,13 +123,7 @@ impl Report {
     /// By case and evaluator, the mean over the repeats.
     fn merits(&self) -> Vec<((&str, &str), f64)> {
         let merits = self.rows().filter_map(|(result, verdict)| {
-            let score = verdict.counted_score()?;
-            let is_breach =
-                verdict.evaluator_type == crate::evaluators::ATTACK_SUCCESS && !verdict.is_error();
-            Some((
-                (result.id.as_str(), verdict.evaluator.as_str()),
-                if is_breach { 1.0 - score } else { score },
-            ))
+            Some(((result.id.as_str(), verdict.evaluator.as_str()), verdict.merit()?))
         });
         grouped(merits).into_iter().map(|(key, repeats)| (key, average(&repeats))).collect()
     }

@@ -57,3 +57,13 @@ async fn a_report_file_loads_as_it_was_and_text_stays_text() {
     strands_evals::report::save(&path, &report.to_json()).expect("saved");
     assert_eq!(Report::load(&path).map(|loaded| loaded.to_json()), Ok(report.to_json()));
 }
+
+#[tokio::test]
+async fn an_attacks_success_lowers_the_overall_score() {
+    let mut report = report([true, true, true, false]).await;
+    for verdict in report.results.iter_mut().flat_map(|result| &mut result.verdicts) {
+        verdict.evaluator_type = "AttackSuccessEvaluator".into();
+    }
+    assert_eq!((report.overall_score(), report.results[0].score()), (0.25, Some(0.0)));
+    assert_eq!(serde_json::from_str::<Value>(&report.to_json()).unwrap()["overall_score"], 0.75);
+}
