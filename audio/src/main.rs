@@ -24,6 +24,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+#[expect(clippy::large_enum_variant, reason = "a box would allocate in the sound card's callback")]
 enum Event {
     Heard([i16; FRAME]),
     Failed(String),
