@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "interop"))
-from speech import RATE, REPLY, install_espeak, results, save, silence, spoken, whisper  # noqa: E402
+from speech import RATE, REPLY, results, save, silence, spoken, whisper  # noqa: E402
 
 DEVICE_RATE, ECHO_SECONDS = 48000, 0.04
 REQUESTS = ["Run the tests again.", "Please open the main file and tell me what the first function does."]
@@ -67,7 +67,6 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=["tiny", "base"], help="sizes of Whisper")
     parser.add_argument("--check", action="store_true", help="fail if a target is missed")
     args = parser.parse_args()
-    install_espeak()
     reply = spoken(REPLY, "en-us+f3") * 2
     with tempfile.TemporaryDirectory() as directory:
         root, seconds = Path(directory), len(reply) / RATE

@@ -2,13 +2,12 @@
 
 import array
 import json
-import os
-import shutil
 import subprocess
 import wave
 from pathlib import Path
 from typing import Any
 
+import debian
 from huggingface_hub import snapshot_download
 
 # What espeak-ng writes.
@@ -24,16 +23,9 @@ def whisper(size: str) -> Path:
     return Path(snapshot_download(f"openai/whisper-{size}", allow_patterns=files))
 
 
-def install_espeak() -> None:
-    if not shutil.which("espeak-ng"):
-        apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "-n", "apt-get", "-qq"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "-y", "espeak-ng"], check=True)
-
-
 def spoken(text: str, voice: str = "en-us") -> list[int]:
     """From its first sound."""
-    command = ["espeak-ng", "--stdin", "--stdout", "-s", "150", "-v", voice]
+    command = [debian.program("espeak-ng"), "--stdin", "--stdout", "-s", "150", "-v", voice]
     wav = subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout
     samples = array.array("h", wav[44:]).tolist()
     return samples[next(index for index, sample in enumerate(samples) if abs(sample) > 300) :]

@@ -9,6 +9,7 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import debian
 import pytest
 from pydantic import BaseModel
 from strands_evals import Case, Experiment, chaos, evaluators, redteam
@@ -232,14 +233,6 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-def chromium() -> str:
-    if not (found := shutil.which("chromium") or shutil.which("google-chrome")):
-        apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "-n", "apt-get", "-qq"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "-y", "--no-install-recommends", "chromium"], check=True)
-    return found or "chromium"
-
-
 def test_text_stays_text_in_junit_and_in_a_browser(world, chat_model, tmp_path):
     case = {"name": HOSTILE, "input": HOSTILE, "expected_output": HOSTILE, "metadata": {HOSTILE: HOSTILE}}
     case["tools"] = [{"name": "look", "description": HOSTILE, "result": HOSTILE}]
@@ -255,7 +248,8 @@ def test_text_stays_text_in_junit_and_in_a_browser(world, chat_model, tmp_path):
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'browser'}"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
-    command = [chromium(), *flags, "--dump-dom", (world.workspace / "page.html").as_uri()]
+    browser = shutil.which("google-chrome") or debian.program("chromium")
+    command = [browser, *flags, "--dump-dom", (world.workspace / "page.html").as_uri()]
     page = Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
     assert not page.tags & {"img", "script"} and "ran" not in page.texts
     # The case, the evaluator twice, the prompt, the tool's result, the answer and the expected one.

@@ -9,11 +9,12 @@ import socket
 import sys
 import time
 
+import debian
 import pyte
 import pytest
 import speech_servers
 from conftest import ROOT, STRANDS
-from speech import RATE, install_espeak, results, spoken, whisper
+from speech import RATE, results, spoken, whisper
 from speech_servers import HEARD, SERVERS, slow
 
 sys.path.append(str(ROOT / "bench"))
@@ -90,7 +91,7 @@ class Devices:
 
 @pytest.fixture
 def devices(world, tmp_path):
-    install_espeak()
+    debian.program("espeak-ng")
     devices = Devices(tmp_path)
     world.env |= {"STRANDS_AUDIO_INPUT": str(devices.microphone), "STRANDS_AUDIO_OUTPUT": str(devices.speaker)}
     return devices

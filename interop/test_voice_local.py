@@ -4,16 +4,17 @@ import math
 import random
 import re
 
+import debian
 import pytest
 from conftest import STRANDS
-from speech import RATE, REPLY, install_espeak, results, save, silence, spoken, whisper
+from speech import RATE, REPLY, results, save, silence, spoken, whisper
 
 SPEECH = STRANDS.parent / "examples/speech"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def espeak():
-    install_espeak()
+    debian.program("espeak-ng")
 
 
 @pytest.fixture(scope="module")
