@@ -36,11 +36,14 @@ class Job:
     steps: list[Step] = field(default_factory=list)
     answer: str = ""
     file: str = ""
+    report: str = ""  # What each subagent answers.
 
 
 def jobs(scale: int) -> dict[str, Job]:
     megabytes = LINE * LINES_IN_MB * scale
     script = f"for _ in range({100 * scale}):\n    await read(path='file')"
+    # With no shell tool, a subagent's requests are beside the script.
+    delegate = ("subagent", {"task": "Look.", "tools": ["read"]})
     return {
         "answer in Markdown, 10 KB": Job(answer="".join(map(chat.SECTION.format, range(40 * scale)))),
         "answer in one paragraph, 10 KB": Job(answer="word " * 2_000 * scale),
@@ -52,7 +55,22 @@ def jobs(scale: int) -> dict[str, Job]:
         "edit in 1 MB": Job([("edit", {"path": "file", "old_str": "END", "new_str": "end"})], file=megabytes + "END"),
         "100 calls from code mode": Job([("programmatic_tool_caller", {"code": script})], file=LINE),
         "MCP result of 50 KB": Job([("box_shell", {"command": f"seq {10_000 * scale}"})]),
+        "10 web searches": Job([("web_search", {"query": f"fox {step}"}) for step in range(10 * scale)]),
+        "5 subagents": Job([delegate] * 5 * scale, report=LINE * 20),
+        "subagent's report of 10 KB": Job([delegate], report=LINE * 200 * scale),
     }
+
+
+def pieces(text: str) -> list[str]:
+    return [text[at : at + 5] for at in range(0, len(text), 5)]
+
+
+def variables(root: Path, url: str) -> dict[str, str]:
+    return environment(root / "home", url) | {"TAVILY_API_KEY": "none", "STRANDS_WEB_SEARCH_URL": f"{url}/search"}
+
+
+def journal(root: Path) -> str:
+    return next((root / "workspace/.agent/sessions").glob("*/journal.jsonl")).read_text()
 
 
 def own_cpu_ms(pid: int) -> float:
@@ -62,7 +80,7 @@ def own_cpu_ms(pid: int) -> float:
 
 def through_print(*format_flags: str) -> Callable[[Path, Path, list[str], str], float]:
     def run(binary: Path, root: Path, flags: list[str], url: str) -> float:
-        command, env = [str(binary), *flags, *format_flags, "-p", "Go."], environment(root / "home", url)
+        command, env = [str(binary), *flags, *format_flags, "-p", "Go."], variables(root, url)
         pipe, null = subprocess.PIPE, subprocess.DEVNULL
         with subprocess.Popen(command, cwd=root / "workspace", env=env, stdout=pipe, stderr=null) as process:
             assert process.stdout and LAST_WORD.encode() in process.stdout.read()
@@ -73,17 +91,19 @@ def through_print(*format_flags: str) -> Callable[[Path, Path, list[str], str], 
 
 def through_chat(binary: Path, root: Path, flags: list[str], url: str) -> float:
     chat.ours(str(binary))(root / "home", root / "workspace", url)
-    terminal = Terminal([str(binary), *flags, "Go."], root / "workspace", environment(root / "home", url), *chat.SIZE)
+    terminal = Terminal([str(binary), *flags, "Go."], root / "workspace", variables(root, url), *chat.SIZE)
     try:
         terminal.wait(lambda text: LAST_WORD in text)
         terminal.read_for(0.2)
+        while '{"turnEnded"' not in journal(root):
+            terminal.read_for(0.2)
         return own_cpu_ms(terminal.process.pid)
     finally:
         terminal.close()
 
 
 def through_acp(binary: Path, root: Path, flags: list[str], url: str) -> float:
-    agent = acp.Agent(binary, root, flags, environment(root / "home", url))
+    agent = acp.Agent(binary, root, flags, variables(root, url))
     assert agent.results(agent.prompt(*agent.open(1)))[0]["stopReason"] == "end_turn"
     used = own_cpu_ms(agent.process.pid)
     agent.close()
@@ -109,13 +129,19 @@ def agent_ms(binary: Path, interface: str, job: Job) -> float:
             server = {"box": {"command": str(binary.with_name("strands-shell")), "args": ["--mcp"]}}
             (root / "mcp.json").write_text(json.dumps(server))
             flags += ["--mcp-config", str(root / "mcp.json")]
-        pieces = [job.answer[at : at + 5] for at in range(0, len(job.answer), 5)]
-        model = ScriptedModel(job.steps, [*pieces, f"\n\n{LAST_WORD}"], keep_all=False)
+        model = ScriptedModel(job.steps, [*pieces(job.answer), f"\n\n{LAST_WORD}"], keep_all=False)
+        if any(step[0] == "web_search" for step in job.steps):
+            source = {"title": "Foxes", "url": "https://example.com/", "content": LINE * 10}
+            model.services["/v1/search"] = {"results": [source] * 5}
+            flags += ["--set", "builtinTools.web_search=tavily"]
+        if job.report:
+            model.side_answer, model.side_call_s = [*pieces(job.report), LAST_WORD], 0
+            flags += ["--set", 'agentConfig.backgroundTasks={"waitForCompletion":true}']
         used = INTERFACES[interface](binary, root, flags, model.url)
         model.close()
         assert len(model.exchanges) == len(job.steps) + 1
-        journal = next((root / "workspace/.agent/sessions").glob("*/journal.jsonl")).read_text()
-        assert '"status":"error"' not in journal, journal[-2000:]
+        assert '"status":"error"' not in journal(root), journal(root)[-2000:]
+        assert not job.report or journal(root).count(f"again\\n{LAST_WORD}") > len(job.steps)
         return used
 
 

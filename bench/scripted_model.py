@@ -41,6 +41,8 @@ class ScriptedModel:
     def __init__(self, commands: Sequence[Step], answer: list[str], keep_all: bool = True) -> None:
         self.commands, self.answer, self.keep_all = commands, answer, keep_all
         self.exchanges: list[Exchange] = []
+        self.side_answer, self.side_call_s = ["[]"], SIDE_CALL_S
+        self.services: dict[str, Json] = {}  # By path, what an API beside the model answers.
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -72,6 +74,9 @@ class ScriptedModel:
         if path.endswith("/api/show"):
             client.sendall(response("application/json", json.dumps(OLLAMA_MODEL).encode()))
             return
+        if path in self.services:
+            client.sendall(response("application/json", json.dumps(self.services[path]).encode()))
+            return
         protocol = next((protocol for ending, protocol in PROTOCOLS.items() if path.endswith(ending)), None)
         if not body or not protocol:
             client.sendall(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
@@ -81,7 +86,7 @@ class ScriptedModel:
         shells = (tool for tool in tools_of(request) if tool.get("name") in SHELL_TOOLS)
         tool = next(shells, None) if step <= len(self.commands) else None
         call = tool_call(tool, self.commands[step], step) if tool and step < len(self.commands) else None
-        text = [] if call else self.answer if tool else ["[]"]
+        text = [] if call else self.answer if tool else self.side_answer
         content_type, events = protocol
         reply = response(content_type, b"".join(events(call, text, len(body) // 4)))
         if tool:
@@ -89,7 +94,7 @@ class ScriptedModel:
                 request = {}
             self.exchanges.append(Exchange(began, received, time.perf_counter(), len(body), request))
         else:
-            time.sleep(SIDE_CALL_S)
+            time.sleep(self.side_call_s)
         client.sendall(reply)
 
 
