@@ -15,7 +15,7 @@ use crate::answer::InsistOnAnswer;
 use crate::background::Tasks;
 use crate::checkpoints::Checkpointing;
 use crate::config::{SearchChoice, Switch};
-use crate::secrets::Masking;
+use crate::secrets::{Masker, Masking};
 use crate::services::Services;
 use crate::{Error, Result, Setup, agents, context, lean, memory, plugins, prompt, script_hooks, subagent};
 
@@ -57,7 +57,7 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
     let mut agent = Agent::builder(services.agent_model(model_name, role.allows("web_search"))?)
         .sandbox(layers.fold(services.sandbox.shared(), |inner, wrap| wrap(inner)))
         .executor(config.tool_executor)
-        .hook(Masking(services.secrets.clone()))
+        .hook(Masking(Masker::clone(&services.secrets)))
         .hook(InsistOnAnswer);
     agent.name = role.name.as_deref().unwrap_or(services.setup.profile.display_name()).to_owned();
     if let Some(count) = config.max_parallel_tools {

@@ -27,6 +27,7 @@ pub use settings::{
 };
 pub use source::ProfileSource;
 use strands_models::{ModelFacts, PROVIDERS};
+pub use strands_secrets::CREDENTIAL_VARIABLES;
 pub use tools::{BuiltinTools, CodeConfig, SearchChoice};
 pub(crate) use tools::{NAMES as TOOL_NAMES, positive_seconds, tool_edits};
 
@@ -70,24 +71,6 @@ pub const STORABLE_VARIABLES: [&str; 15] = [
     "COSMOS3_BASE_URL",
     "COSMOS3_MODEL",
     "COSMOS3_PARAMS",
-];
-
-/// The variables that hold provider credentials. They are never read from the config or stored in it.
-pub const CREDENTIAL_VARIABLES: [&str; 14] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "OPENAI_API_KEY",
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-    "LITELLM_API_KEY",
-    "OLLAMA_API_KEY",
-    "COSMOS3_API_KEY",
-    "EXA_API_KEY",
-    "TAVILY_API_KEY",
 ];
 
 /// The configuration file. Every key is optional, and an unknown one gives a warning.

@@ -7,7 +7,24 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::MIN_BYTES;
-use crate::config::CREDENTIAL_VARIABLES;
+
+/// The variables that hold provider credentials. They are never read from the config or stored in it.
+pub const CREDENTIAL_VARIABLES: [&str; 14] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "LITELLM_API_KEY",
+    "OLLAMA_API_KEY",
+    "COSMOS3_API_KEY",
+    "EXA_API_KEY",
+    "TAVILY_API_KEY",
+];
 
 /// A name looks secret if one of its words ends like this, as in `PGPASSWORD`.
 const SECRET_ENDINGS: [&str; 12] = [
@@ -76,7 +93,7 @@ const MIN_RANDOM_VARIETY: usize = 10;
 const AUTH_SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
 /// Whether commands must go without this variable.
-pub(super) fn is_withheld(name: &str, value: &str) -> bool {
+pub fn is_withheld(name: &str, value: &str) -> bool {
     !is_needed(name) && !secrets_in(name, value).is_empty()
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use strands_core::{Storage, async_trait};
 
-use super::Secrets;
+use super::Masker;
 
-struct MaskedStorage(Arc<dyn Storage>, Secrets);
+struct MaskedStorage(Arc<dyn Storage>, Masker);
 
-impl Secrets {
+impl Masker {
     /// Wraps a `storage` of JSON values, so that they are masked as they are written.
     pub fn masking(&self, storage: Arc<dyn Storage>) -> Arc<dyn Storage> {
         Arc::new(MaskedStorage(storage, self.clone()))

@@ -1,8 +1,9 @@
-//! Keeps the user's secrets away from commands, the model, journals and logs.
+//! Finds secrets in variables and settings, and masks them.
 //!
-//! Commands do not get the variables that hold secrets. Wherever a known value turns up all the same, it is
-//! replaced with a mask that names it. A mask stands for a value that the model never saw, so a call that
-//! would write one anywhere is refused.
+//! Wherever a known value turns up, it is replaced with a mask that names it. A mask stands for a value that
+//! the model never saw, so a call that would write one anywhere is refused.
+
+#![warn(missing_docs)]
 
 mod hook;
 mod literals;
@@ -11,18 +12,14 @@ mod storage;
 mod variables;
 
 use std::borrow::Cow;
-use std::ffi::OsString;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
-pub(crate) use hook::Masking;
-pub(crate) use literals::REDACTED;
-pub use literals::redact;
+pub use hook::{Masking, refuse_masks};
+pub use literals::{REDACTED, redact};
 use matching::Pattern;
 use serde_json::Value;
 use strands_core::{Env, lock};
-pub use variables::holds_token;
-
-use crate::Setup;
+pub use variables::{CREDENTIAL_VARIABLES, holds_token, is_withheld};
 
 /// Shorter values would be found in ordinary text.
 const MIN_BYTES: usize = 12;
@@ -31,7 +28,7 @@ const MAX_NAME_CHARS: usize = 64;
 
 /// The secret values that are known. Clones share them.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Known>);
+pub struct Masker(Arc<Known>);
 
 #[derive(Default)]
 struct Known {
@@ -40,17 +37,9 @@ struct Known {
     searched: Mutex<(Env, Arc<[String]>)>,
 }
 
-impl Secrets {
-    /// Finds the secrets in the environment. They join [`Parts::secrets`](crate::Parts::secrets), so all that
-    /// is made from one setup, or from its clones, knows the same values.
-    pub fn new(setup: &Setup) -> Self {
-        let secrets = setup.parts.secrets.clone();
-        secrets.search(&setup.host.env);
-        secrets
-    }
-
+impl Masker {
     /// Masks the secrets in `env`, and names the variables that commands do not get.
-    fn search(&self, env: &Env) -> Arc<[String]> {
+    pub fn search(&self, env: &Env) -> Arc<[String]> {
         let mut searched = lock(&self.0.searched);
         if !searched.0.iter().eq(env.iter()) {
             let mut withheld = Vec::new();
@@ -83,12 +72,6 @@ impl Secrets {
         }
     }
 
-    /// Also masks the credentials in MCP servers' settings.
-    pub(crate) fn with(self, values: &[String]) -> Self {
-        values.iter().for_each(|value| self.add("MCP", value));
-        self
-    }
-
     /// `text` with each secret replaced, and each piece of one that a cut left behind.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         matching::replace(&self.patterns(), text)
@@ -112,7 +95,7 @@ impl Secrets {
 
     /// Masks the next `piece` of a stream. An end that may be the start of a secret waits in `held` for the piece
     /// after it. What can stand for that end meanwhile is returned.
-    pub(crate) fn mask_piece(&self, piece: &mut String, held: &mut String) -> String {
+    pub fn mask_piece(&self, piece: &mut String, held: &mut String) -> String {
         piece.insert_str(0, &std::mem::take(held));
         let stand_in = matching::open_end(&self.patterns(), piece).map(|(start, mask)| {
             *held = piece.split_off(start);
@@ -145,29 +128,8 @@ impl Secrets {
     }
 }
 
-/// The environment of commands.
-pub(crate) fn command_env(setup: &Setup) -> Vec<(OsString, OsString)> {
-    let text = setup.host.env.iter().map(|(name, value)| (name.into(), value.into()));
-    // This one is a secret whatever it is called.
-    let decision_key =
-        setup.profile.agent_config.decision_model.as_ref().and_then(|it| it.api_key_env.as_deref());
-    let mut withheld = setup.parts.secrets.search(&setup.host.env).to_vec();
-    for (name, value) in &setup.host.opaque_env {
-        let name = name.to_string_lossy();
-        if variables::is_withheld(&name, &value.to_string_lossy()) {
-            withheld.push(name.into_owned());
-        }
-    }
-    let passes = |(name, _): &(OsString, OsString)| {
-        let name = name.to_string_lossy();
-        setup.options.pass_env.iter().any(|passed| passed.trim() == name)
-            || decision_key != Some(&*name) && !withheld.iter().any(|withheld| *withheld == name)
-    };
-    text.chain(setup.host.opaque_env.clone()).filter(passes).collect()
-}
-
 /// The masks in `text`, whichever run made them.
-pub(crate) fn masks_in(text: &str) -> impl Iterator<Item = &str> {
+pub fn masks_in(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices(MASK_START).filter_map(|(start, _)| {
         let end = start + MASK_START.len() + text[start + MASK_START.len()..].find(|c| !is_name_char(c))?;
         text[end..].starts_with(']').then(|| &text[start..=end])

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Secrets, variables};
+use super::{Masker, variables};
 
 /// Stands for a secret in a configuration that a model is shown.
-pub(crate) const REDACTED: &str = "[redacted]";
+pub const REDACTED: &str = "[redacted]";
 
 /// Replaces each string under `value`, the field `name`, that is or holds a secret, and says whether any did.
 /// A reference such as `${TOKEN}` is not one.
-pub fn redact(name: &str, value: &mut Value, known: &Secrets) -> bool {
+pub fn redact(name: &str, value: &mut Value, known: &Masker) -> bool {
     match value {
         Value::String(text) => {
             let is_reference = |word: &str| word.contains("${") && word.contains('}');

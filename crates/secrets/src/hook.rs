@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use strands_core::hook::{AfterToolCall, BeforeInvocation, BeforeToolCall, HookResult, Scope};
 use strands_core::{
-    Access, Block, Event, FileChange, Hook, ResultBlock, ToolContext, ToolResult, async_trait,
+    Access, Block, Event, FileChange, Hook, ResultBlock, Tool, ToolContext, ToolError, ToolResult,
+    async_trait,
 };
 
-use super::{Secrets, masks_in};
-use crate::Update;
+use super::{Masker, masks_in};
 
 /// Masks tool results, and keeps masks from being taken for the values that they hide.
-pub(crate) struct Masking(pub(crate) Arc<Secrets>);
+pub struct Masking(pub Masker);
 
 #[async_trait]
 impl Hook for Masking {
@@ -30,20 +31,8 @@ impl Hook for Masking {
     }
 
     async fn before_tool_call(&self, cx: &ToolContext, event: &mut BeforeToolCall) -> HookResult {
-        let input = event.call.input.to_string();
-        let Some(mask) = masks_in(&input).next() else { return Ok(()) };
-        let harmless = match event.tool.access(&event.call.input) {
-            Access::Internal | Access::ReadFile(_) => true,
-            // A file may hold such text of its own, as a page about masking does.
-            Access::WriteFile(_) => event.tool.preview(cx, &event.call.input).await.is_some_and(adds_no_mask),
-            _ => false,
-        };
-        if !harmless {
-            event.cancel = Some(format!(
-                "Error: the call did not run. `{mask}` is not real text: it hides a secret from you, and must not \
-                 replace it. Leave that value where it is and use `edit` on the text beside it, or refer to its \
-                 variable, which commands get only if the user passes it with --pass-env."
-            ));
+        if let Err(ToolError(reason)) = refuse_masks(cx, &*event.tool, &event.call.input).await {
+            event.cancel = Some(reason);
         }
         Ok(())
     }
@@ -54,14 +43,35 @@ impl Hook for Masking {
     }
 }
 
+/// Fails if a call would put a mask where the value that it hides belongs.
+pub async fn refuse_masks(cx: &ToolContext, tool: &dyn Tool, input: &Value) -> Result<(), ToolError> {
+    let text = input.to_string();
+    let Some(mask) = masks_in(&text).next() else { return Ok(()) };
+    let harmless = match tool.access(input) {
+        Access::Internal | Access::ReadFile(_) => true,
+        // A file may hold such text of its own, as a page about masking does.
+        Access::WriteFile(_) => tool.preview(cx, input).await.is_some_and(adds_no_mask),
+        _ => false,
+    };
+    if harmless {
+        return Ok(());
+    }
+    Err(ToolError(format!(
+        "Error: the call did not run. `{mask}` is not real text: it hides a secret from you, and must not \
+         replace it. Leave that value where it is and use `edit` on the text beside it, or refer to its \
+         variable, which commands get only if the user passes it with --pass-env."
+    )))
+}
+
 fn adds_no_mask(FileChange { before, after, .. }: FileChange) -> bool {
     let mut present: Vec<_> = masks_in(before.as_deref().unwrap_or_default()).collect();
     masks_in(&after)
         .all(|mask| present.iter().position(|old| *old == mask).map(|at| present.swap_remove(at)).is_some())
 }
 
-impl Secrets {
-    pub(crate) fn mask_result(&self, result: &mut ToolResult) {
+impl Masker {
+    /// Masks the text and JSON of a result. Images and documents are not searched.
+    pub fn mask_result(&self, result: &mut ToolResult) {
         for block in &mut result.content {
             match block {
                 ResultBlock::Text(text) => _ = self.mask_string(text),
@@ -71,18 +81,8 @@ impl Secrets {
         }
     }
 
-    /// Masks what reaches a front end without having been a tool's result.
-    pub(crate) fn mask_update(&self, update: &mut Update) {
-        match update {
-            Update::Event(event) => self.mask_event(event),
-            Update::ApprovalRequested { request, .. } => {
-                request.preview.iter_mut().for_each(|change| self.mask_change(change));
-            }
-            _ => {}
-        }
-    }
-
-    fn mask_event(&self, event: &mut Event) {
+    /// Masks what an event shows beside a tool's result.
+    pub fn mask_event(&self, event: &mut Event) {
         match event {
             Event::ToolOutput { text, .. }
             | Event::Notice { text }
@@ -94,7 +94,8 @@ impl Secrets {
         }
     }
 
-    fn mask_change(&self, change: &mut FileChange) {
+    /// Masks both sides of a change.
+    pub fn mask_change(&self, change: &mut FileChange) {
         change.before.iter_mut().chain([&mut change.after]).for_each(|text| _ = self.mask_string(text));
     }
 }
