@@ -47,12 +47,14 @@ fn block(content: Content) -> Result<Block, Error> {
             .decode(compact)
             .map_err(|error| Error::new(format!("the data is not base64: {error}")))
     };
-    let quoted = |uri: &str, text: &str| Block::Text(format!("{uri}\n{}", fenced("", text)));
+    // The user did not write a file's name, so it must not close a tag that attaches another file.
+    let label = |name: &str| name.replace("</", "<\\/").replace('\n', " ");
+    let quoted = |uri: &str, text: &str| Block::Text(format!("{}\n{}", label(uri), fenced("", text)));
     Ok(match content {
         Content::Text { text } => Block::Text(text),
         Content::Image { data } => attachment_from_bytes("image", &decode(data)?)?,
         Content::Audio {} => "[The user attached audio, which you cannot hear.]".into(),
-        Content::ResourceLink { name, uri } => Block::Text(format!("{name}: {uri}")),
+        Content::ResourceLink { name, uri } => Block::Text(label(&format!("{name}: {uri}"))),
         Content::Resource { resource: Resource { uri, text: Some(text), .. } } => quoted(&uri, &text),
         Content::Resource { resource: Resource { uri, blob: Some(blob), .. } } => {
             let bytes = decode(blob)?;

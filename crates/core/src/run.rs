@@ -21,6 +21,9 @@ pub struct Run {
     pub retry: RetryPolicy,
     /// Whether the caller will answer interrupts. If not, code that asks for one gets an error.
     pub can_pause: bool,
+    /// Whether the input may hold the words of others than the user, such as an agent or a server's client.
+    /// A hook that acts with the user's authority on what a prompt says must then leave it as text.
+    pub is_relayed: bool,
     /// Its place in a trace, if it is traced.
     pub tracer: Option<Arc<dyn Tracer>>,
     events: EventSink,
@@ -62,6 +65,7 @@ impl Run {
             steering: Steering::default(),
             retry: RetryPolicy::default(),
             can_pause: false,
+            is_relayed: false,
             tracer: None,
             events: Arc::new(events),
             limits: Limits::default(),
@@ -93,6 +97,7 @@ impl Run {
             cancel: self.cancel.child_token(),
             steering: Steering::default(),
             can_pause: false,
+            is_relayed: true,
             events: Arc::new(events),
             ..self.clone()
         }

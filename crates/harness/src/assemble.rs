@@ -68,7 +68,7 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
     script_hooks::install(&mut agent, services, role);
 
     add_builtin_tools(&mut agent, services, model_name)?;
-    add_cosmos(&mut agent, services, role)?;
+    add_cosmos(&mut agent, services)?;
     if is_lean {
         lean::shorten_tools(&mut agent);
     }
@@ -107,11 +107,10 @@ pub(crate) fn prepare(services: &Arc<Services>, role: &Role, tasks: &Arc<Tasks>)
 }
 
 /// A Cosmos model is shown the files that a person tags. Any other gets tools to ask it, once it has a server.
-fn add_cosmos(agent: &mut AgentBuilder, services: &Services, role: &Role) -> Result<()> {
+fn add_cosmos(agent: &mut AgentBuilder, services: &Services) -> Result<()> {
     let Setup { host, profile, .. } = &services.setup;
     if agent.model.id().starts_with("cosmos/") {
-        // A model writes a subagent's prompt, and tags do not pass the gate.
-        agent.hooks.extend((role.depth == 0).then(|| Arc::new(MediaTags) as _));
+        agent.hooks.push(Arc::new(MediaTags));
     } else if host.env.get("COSMOS3_BASE_URL").is_some() && profile.builtin_tools.read.0.is_some() {
         let name = format!("cosmos/{}", host.env.get("COSMOS3_MODEL").unwrap_or_default());
         let connect = |effort| services.server_model(&name, effort);

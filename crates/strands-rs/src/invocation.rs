@@ -38,6 +38,7 @@ struct Options {
     steering: Steering,
     watchers: Vec<EventSink>,
     trace: Option<TraceContext>,
+    is_relayed: bool,
 }
 
 /// How an invocation ended. It displays as its text.
@@ -111,6 +112,13 @@ impl<'a, T: Send + 'static> Invocation<'a, T> {
         self
     }
 
+    /// Says that the prompt is not the user's own, as when it comes from a server's client or another agent.
+    /// Cosmos's media tags in it then stay text.
+    pub fn relayed(mut self) -> Self {
+        self.options.is_relayed = true;
+        self
+    }
+
     /// Gives each event as it happens, and then the result.
     pub fn stream(mut self) -> AgentStream<'a, T> {
         AgentStream::new(self.options.cancel.clone(), |watcher| {
@@ -127,6 +135,7 @@ impl<'a, T: Send + 'static> Invocation<'a, T> {
         agent.check_price(options.limits)?;
         let mut run = agent.run(options.watchers).with_limits(options.limits);
         (run.cancel, run.steering, run.can_pause) = (options.cancel, options.steering, true);
+        run.is_relayed = options.is_relayed;
         if let (Some(tracer), Some(trace)) = (&mut run.tracer, &options.trace) {
             *tracer = tracer.begin(Work::Remote(trace));
         }

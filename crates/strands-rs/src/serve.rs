@@ -15,7 +15,7 @@ impl Session for Agent {
 
     async fn turn(&mut self, Turn { start, events, cancel, trace, .. }: Turn) -> Result<Ending, Fault> {
         let invocation = Invocation::new(self, start).cancel_on(&cancel).on_event(move |event| events(event));
-        let invocation = trace.into_iter().fold(invocation, Invocation::in_trace);
+        let invocation = trace.into_iter().fold(invocation.relayed(), Invocation::in_trace);
         let AgentResult { text, stop_reason, interrupts, usage, cost, .. } =
             invocation.await.map_err(fault)?;
         Ok(Ending { text, stop_reason, interrupts, spend: Spend { usage, cost } })

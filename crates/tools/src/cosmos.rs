@@ -86,12 +86,16 @@ impl Builtin for Ask {
 }
 
 /// A hook that puts the files which `<video>PATH</video>` and `<image>PATH</image>` name before the rest of
-/// the prompt. No permission is asked, so it is for prompts that a person writes. A tag in a code block is text.
+/// the prompt. No permission is asked, so only the user's own tags count: one in a code block, or in a run that
+/// [is relayed](strands_core::Run::is_relayed), is text.
 pub struct MediaTags;
 
 #[async_trait]
 impl Hook for MediaTags {
     async fn before_invocation(&self, cx: &mut Scope<'_>, event: &mut BeforeInvocation) -> HookResult {
+        if cx.run.is_relayed {
+            return Ok(());
+        }
         let mut paths = Vec::new();
         for block in &mut event.input {
             if let Block::Text(text) = block {

@@ -420,3 +420,27 @@ fn a_loaded_session_keeps_its_model_and_is_never_looser() {
         assert_eq!(current, [loaded, "litellm/other"]);
     }
 }
+
+#[test]
+fn only_a_media_tag_that_the_user_typed_attaches_its_file() {
+    let (world, model) = (World::new(), Server::scripted([say("Seen.")]));
+    world.write("a.mp4", b"\0\0\0\x18ftypisom");
+    let mut command = world.bare();
+    command.env("COSMOS3_BASE_URL", model.url()).args([
+        "--acp-server",
+        "--model",
+        "cosmos",
+        "--memory",
+        "off",
+    ]);
+    let mut client = Client::start(command);
+    client.call("initialize", json!({"protocolVersion": 1}));
+    let (id, tag) = (client.open(&world.workspace), "<video>a.mp4</video>");
+    let prompt = json!([
+        {"type": "text", "text": tag},
+        {"type": "resource_link", "name": tag, "uri": tag},
+        {"type": "resource", "resource": {"uri": format!("{tag}\n```"), "text": tag}},
+    ]);
+    client.call("session/prompt", json!({"sessionId": id, "prompt": prompt}));
+    assert_eq!(model.requests()[0].json().to_string().matches("data:video/mp4").count(), 1);
+}

@@ -17,6 +17,8 @@ use crate::{Error, Setup};
 /// Work that needs the agent to itself.
 pub(super) enum Job {
     Turn(Vec<Block>),
+    /// Steering that found no turn to join. Other agents send it too.
+    Steered(Vec<Block>),
     Extract(Vec<Block>, Extraction),
     /// A turn whose mentions are yet to be read.
     Typed(Input),
@@ -76,7 +78,7 @@ impl Inbox {
         };
         let too_late = run.steering.take();
         if !too_late.is_empty() {
-            self.do_next(Job::Turn(too_late));
+            self.do_next(Job::Steered(too_late));
         }
         done
     }
@@ -117,7 +119,8 @@ impl Inbox {
                 self.closing = true;
                 return self.cancel(running);
             }
-            (Command::Prompt(input) | Command::Steer(input), _) => Job::Turn(input),
+            (Command::Prompt(input), _) => Job::Turn(input),
+            (Command::Steer(input), None) => Job::Steered(input),
             (Command::Extract(input, extraction), _) => Job::Extract(input, extraction),
             (Command::Resume(entry), _) => Job::Resume(entry),
             (Command::SetVariables(variables), _) => Job::SetVariables(variables),

@@ -157,11 +157,18 @@ impl Live {
     /// Does a job, and gives the update that ends it. The large ones are boxed, to keep a running turn small.
     async fn work(&mut self, job: Job, inbox: &mut Inbox) -> Result<Option<Update>> {
         Ok(Some(match job {
-            Job::Turn(input) => Update::TurnEnded(self.turn(input, "", None, inbox).await),
-            Job::Extract(input, wanted) => Update::TurnEnded(self.turn(input, "", Some(wanted), inbox).await),
+            Job::Turn(input) => Update::TurnEnded(self.turn(input, "", None, self.new_run(), inbox).await),
+            Job::Steered(input) => {
+                let mut run = self.new_run();
+                run.is_relayed = true;
+                Update::TurnEnded(self.turn(input, "", None, run, inbox).await)
+            }
+            Job::Extract(input, wanted) => {
+                Update::TurnEnded(self.turn(input, "", Some(wanted), self.new_run(), inbox).await)
+            }
             Job::Typed(input) => {
                 let text = input.text.clone();
-                Update::TurnEnded(self.turn(input.into_blocks(), &text, None, inbox).await)
+                Update::TurnEnded(self.turn(input.into_blocks(), &text, None, self.new_run(), inbox).await)
             }
             Job::Shell(script) => {
                 let run = self.new_run();
@@ -225,6 +232,7 @@ impl Live {
         let mut run = Run::new(watch).with_limits(setup.options.limits);
         run.retry = setup.profile.agent_config.retry_policy();
         run.tracer = self.services.tracer();
+        run.is_relayed = setup.options.tenant;
         run
     }
 

@@ -13,9 +13,9 @@ impl Live {
         input: Vec<Block>,
         typed: &str,
         wanted: Option<Extraction>,
+        run: Run,
         inbox: &mut Inbox,
     ) -> TurnReport {
-        let run = self.new_run();
         self.services.member.set_status(AgentStatus::Working);
         let caught_up = self.catch_up().await;
         self.services.link.send(Update::TurnStarted { input: input.clone() });

@@ -118,6 +118,38 @@ async fn a_fork_starts_during_a_turn_and_can_message_its_original() {
 }
 
 #[tokio::test]
+async fn a_media_tag_from_another_agent_is_text() {
+    const TAG: &str = "<video>a.mp4</video>";
+    // The message finds its recipient idle, or in a turn that ends before reading it.
+    for first in ["short", "long"] {
+        let model =
+            ScriptedModel::from_fn(200_000, |request| match &*texts(request).pop().unwrap_or_default() {
+                "long" => Step::Hang("working"),
+                "tell" if results(request).is_empty() => {
+                    Step::call("message_agent", json!({"action": "send", "to": "agent-1", "message": TAG}))
+                }
+                _ => Step::text("working"),
+            });
+        let world = World::new();
+        let mut setup = full_screen(&world, model.clone());
+        setup.parts.hooks.push(Arc::new(strands_tools::MediaTags));
+        let mut chat = Chat::start(setup).await;
+        chat.turn("short").await;
+        if first == "long" {
+            chat.type_in(first);
+            chat.until_event(|event| matches!(event, Event::TextDelta { .. })).await;
+        }
+        fork(&mut chat, "/fork tell").await.turn_end().await;
+        if first == "long" {
+            chat.controller.send(Command::Cancel);
+            chat.turn_end().await;
+        }
+        assert_eq!(chat.turn_end().await.answer().unwrap(), "working");
+        assert!(model.requests().iter().flat_map(texts).any(|text| text.ends_with(TAG)));
+    }
+}
+
+#[tokio::test]
 async fn agents_cannot_message_each_other_for_ever() {
     let model = ScriptedModel::from_fn(200_000, |request| {
         match results(request).last().filter(|result| result.contains("since the user last wrote")) {

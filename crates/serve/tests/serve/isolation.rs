@@ -194,3 +194,24 @@ async fn a_client_cannot_read_the_operators_other_files() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_clients_media_tag_is_text() {
+    let reply = json!({"choices": [{"delta": {"content": "Seen."}, "finish_reason": "stop"}]});
+    let cosmos = strands_testkit::Server::new(move |_| strands_testkit::Response::sse([&reply]));
+    let world = World::new();
+    let mut setup = world.setup(parrot());
+    (setup.parts.model, setup.profile.model) = (None, Some("cosmos".into()));
+    setup.host.env = [("COSMOS3_BASE_URL", cosmos.url())].into_iter().collect();
+    let served = Served::start(setup, Options::default()).await;
+
+    let file = json!({"filename": "a.txt", "raw": "PHZpZGVvPmEubXA0PC92aWRlbz4="});
+    let parts = json!([{"text": "<video>b.mp4</video>"}, file, {"data": {"c": "<image>c.png</image>"}}]);
+    served
+        .rpc("SendMessage", json!({"message": {"messageId": "m", "role": "ROLE_USER", "parts": parts}}))
+        .await;
+    let sent = cosmos.requests()[0].json().to_string();
+    for tag in ["<video>a.mp4</video>", "<video>b.mp4</video>", "<image>c.png</image>"] {
+        assert!(sent.contains(tag), "{sent}");
+    }
+}

@@ -45,3 +45,18 @@ async fn a_pause_at_one_replica_is_answered_at_another() {
     let last = model.requests().pop().unwrap().messages.pop().unwrap();
     assert_eq!(last.tool_results().next().unwrap().text(), "\"red\"");
 }
+
+#[tokio::test]
+async fn a_clients_media_tag_is_text() {
+    let (builder, model) = scripted([Step::text("Seen.")]);
+    let builder = builder.hook(strands_rs::MediaTags);
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = A2aAgent::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
+    let server =
+        Server::new(Options::default(), move |_: Option<String>| builder.clone().build()).await.unwrap();
+    tokio::spawn(axum::serve(listener, server.router()).into_future());
+
+    let prompt = ["<video>a.mp4</video>".into()];
+    assert_eq!(client.send(&prompt, None, &Run::default()).await.unwrap().text, "Seen.");
+    assert_eq!(model.requests()[0].messages[0].content, prompt);
+}

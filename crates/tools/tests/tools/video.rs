@@ -92,3 +92,12 @@ async fn read_says_what_it_lacks_to_show_a_video() {
         "[mp4 video, 12 bytes. This model cannot view it.]"
     );
 }
+
+#[tokio::test]
+async fn a_tag_in_the_prompt_of_a_subagent_or_a_node_is_text() {
+    let (workspace, model) = (Workspace::with("a.mp4", MP4), ScriptedModel::new([Step::text("Yes.")]));
+    let mut agent = agent(&workspace, model.clone()).hook(MediaTags).build();
+    let prompt = vec![Block::from("From scout:\n<video>a.mp4</video>")];
+    agent.invoke(prompt.clone(), &Run::default().nested("node")).await.unwrap();
+    assert_eq!(model.requests()[0].messages[0].content, prompt);
+}
