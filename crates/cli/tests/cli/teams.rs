@@ -1,8 +1,12 @@
 //! `strands run`, and decision models as the reviewer of calls.
 
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use strands_testkit::{Response, Server};
 
+use crate::chat_support::stalling;
 use crate::support::{World, call, finish, results, say, shell, texts, tool_names};
 
 const LOOP: &str = "\
@@ -17,6 +21,8 @@ edges:
   - {from: review, to: write, unless: ^APPROVED$}
 entry: write
 ";
+
+const JOURNAL: &str = ".agent/sessions/job/journal.jsonl";
 
 fn world_with(name: &str, text: &str) -> World {
     let world = World::new();
@@ -46,7 +52,11 @@ fn a_stopped_run_resumes_without_repeating_a_node_and_keeps_no_secret() {
     let secret = "sk-0123456789abcdefghij";
     let first = ["run", "team.yaml", &format!("Use {secret}."), "--max-steps", "1", "--session-id", "job"];
     let ran = finish(world.command(&model, &first).env("MY_API_KEY", secret));
-    assert!(ran.failed_with("node `review` stopped early (limitTurns)").stderr.contains("--session-id job"));
+    let stderr = ran.failed_with("stopped at its step limit").stderr;
+    assert!(
+        stderr.contains("node `review` stopped early (limitTurns)") && stderr.contains("--session-id job")
+    );
+    assert_eq!(world.read(JOURNAL).matches(r#""stopReason":"limitTurns""#).count(), 1);
     let runs = std::fs::read_dir(world.workspace.join(".agent/sessions/job/multiagent")).unwrap();
     for record in runs.flat_map(|run| std::fs::read_dir(run.unwrap().path()).unwrap()) {
         assert!(!world.read(record.unwrap().path()).contains(secret));
@@ -59,6 +69,21 @@ fn a_stopped_run_resumes_without_repeating_a_node_and_keeps_no_secret() {
         assert_eq!(world.run(&model, &["run", "team.yaml", "--session-id", "job"]).ok().stdout, "APPROVED\n");
     }
     assert_eq!(model.requests().len(), 2);
+}
+
+#[test]
+fn a_cancelled_run_is_recorded_as_cancelled_and_resumes() {
+    let world = world_with("team.yaml", LOOP);
+    let model = Server::scripted([say("One."), stalling("APP"), say("APPROVED")]);
+    let args = ["run", "team.yaml", "Go.", "--session-id", "job", "--output-format", "json"];
+    let child = world.command(&model, &args).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    model.wait_for_requests(2);
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((output.status.code(), &summary["stopReason"]), (Some(130), &json!("cancelled")));
+    assert_eq!(world.read(JOURNAL).matches(r#""stopReason":"cancelled""#).count(), 1);
+    assert_eq!(world.run(&model, &["run", "team.yaml", "--continue"]).ok().stdout, "APPROVED\n");
 }
 
 #[test]

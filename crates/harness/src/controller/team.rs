@@ -5,7 +5,7 @@
 
 use strands_core::text::error_chain;
 use strands_core::{Block, Change, Event, Message, Outcome, Run, StopReason};
-use strands_multiagent::{Journal, Team, TeamError, TeamStop};
+use strands_multiagent::{Journal, TeamError, TeamOutcome, TeamStop};
 
 use super::Live;
 use crate::team::{self, TeamFile};
@@ -58,41 +58,37 @@ impl Live {
             self.agent.commit(Change::State { key: JOURNAL_KEY.into(), value: id.into() }, run).await?;
             self.agent.append(Message::user(vec![Block::Text(title)]), run).await?;
         }
-        let text = self.answer(&team, task, &journal, run).await?;
+        let ended = match task {
+            Some(task) => team.start(vec![task.into()], &journal, run).await,
+            None => team.resume(Vec::new(), &journal, run).await,
+        };
+        let TeamOutcome { stop, text, .. } = ended.map_err(unusable)?;
+        if let Some(stop) = stop {
+            return self.end_early(stop, run);
+        }
         run.emit(Event::TextDelta { text: text.clone() });
         self.agent.append(Message::assistant(vec![Block::Text(text.clone())]), run).await?;
         Ok(Outcome { stop_reason: StopReason::EndTurn, text })
     }
 
-    async fn answer(
-        &mut self,
-        team: &Team,
-        task: Option<&str>,
-        journal: &Journal,
-        run: &Run,
-    ) -> Result<String> {
-        let ended = match task {
-            Some(task) => team.start(vec![task.into()], journal, run).await,
-            None => team.resume(Vec::new(), journal, run).await,
-        };
-        let ended = ended.map_err(unusable)?;
-        let Some(stop) = ended.stop else { return Ok(ended.text) };
+    /// A cancel or a limit ends the turn as it would end one agent's. The rest are failures.
+    fn end_early(&self, stop: TeamStop, run: &Run) -> Result<Outcome> {
         let resume = match &self.services.session {
             Some(session) => {
                 format!("finished nodes are saved: run it again with --session-id {} to go on", session.id())
             }
             None => "with --session on, a run can go on from where it stopped".into(),
         };
-        let raise = match stop {
-            TeamStop::NodeStopped { reason: StopReason::LimitTurns, .. } => ", or raise --max-steps",
-            TeamStop::NodeStopped { reason: StopReason::LimitTotalTokens, .. } => ", or raise --max-tokens",
-            TeamStop::NodeStopped { reason: StopReason::LimitCost, .. } => ", or raise --max-cost",
+        let stop_reason = match stop {
+            TeamStop::Cancelled => StopReason::Cancelled,
+            TeamStop::NodeStopped { reason, .. } => reason,
             TeamStop::MaxNodeRuns(_) | TeamStop::TimedOut | TeamStop::NodeTimedOut(_) => {
-                ", or raise the file's `limits`"
+                return Err(Error::new(stop).hint(resume + ", or raise the file's `limits`"));
             }
-            _ => "",
+            _ => return Err(Error::new(stop).hint(resume)),
         };
-        Err(Error::new(stop).hint(resume + raise))
+        run.emit(Event::Notice { text: format!("{stop}; {resume}") });
+        Ok(Outcome { stop_reason, text: String::new() })
     }
 }
 
