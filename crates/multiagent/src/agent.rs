@@ -12,7 +12,7 @@ use strands_core::{
     Start, StopReason, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, lock, parse_input,
 };
 
-use crate::{Handoff, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Peer};
+use crate::{Handoff, Node, NodeCall, NodeContext, NodeOutcome, NodeStatus, Peer, TeamError};
 
 /// The handoff is kept with the conversation, since another call of the same reply may pause the agent.
 const HANDOFF_KEY: &str = "strands.handoff";
@@ -51,7 +51,11 @@ impl Node for AgentBuilder {
             if !state.get(HANDOFF_KEY).is_null() {
                 state.set(HANDOFF_KEY, Value::Null);
             }
-            Start::Input(call.prompt())
+            let prompt = call.prompt();
+            if prompt.iter().all(Block::is_blank) {
+                return Err(TeamError::EmptyTask.into());
+            }
+            Start::Input(prompt)
         };
         let mut outcome = match agent.start(start, &cx.run).await {
             Ok(Outcome { stop_reason: StopReason::EndTurn | StopReason::StopSequence, text }) => {

@@ -63,6 +63,9 @@ pub enum TeamError {
     /// The nodes or edges are not those with which the run began.
     #[error("the run began with other nodes or edges: {0}")]
     Changed(String),
+    /// The task is blank, and there are no assignments to stand for it.
+    #[error("the task is empty")]
+    EmptyTask,
     /// `resume` got an empty journal.
     #[error("there is no run to resume")]
     NotStarted,

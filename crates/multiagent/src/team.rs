@@ -58,7 +58,7 @@ impl TeamOutcome {
 }
 
 impl Team {
-    /// Runs the team on a task, with a journal in memory.
+    /// Runs the team on a task, with a journal in memory. Only a workflow's task may be blank.
     pub async fn invoke(&self, task: impl Into<String>, run: &Run) -> Result<TeamOutcome, TeamError> {
         self.start(vec![Block::Text(task.into())], &Journal::default(), run).await
     }
@@ -73,6 +73,10 @@ impl Team {
         let mut records = journal.claim()?;
         if !records.list.is_empty() {
             return Err(TeamError::AlreadyStarted);
+        }
+        let has_assignments = self.plan.nodes.iter().any(|place| !place.assignment.trim().is_empty());
+        if task.iter().all(Block::is_blank) && !has_assignments {
+            return Err(TeamError::EmptyTask);
         }
         let (scheduler, record) = Scheduler::begin(self.plan.clone(), task);
         records.append(record).await?;

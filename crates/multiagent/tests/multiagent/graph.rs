@@ -1,7 +1,9 @@
 use std::time::Duration;
 
 use strands_core::{Event, Limits, Run, StopReason, lock};
-use strands_multiagent::{Graph, Join, NodeCall, Swarm, Task, TeamLimits, TeamStop, Workflow, node_fn};
+use strands_multiagent::{
+    Graph, Join, NodeCall, Swarm, Task, TeamError, TeamLimits, TeamStop, Workflow, node_fn,
+};
 use strands_testkit::{Step, events_run};
 
 use crate::{agent, echo, echoes, last_request, run, slow};
@@ -195,4 +197,20 @@ fn a_drawing_keeps_labels_as_text() {
     n0 -.->|"#34;#93;#10;click"| n1
 "##;
     assert_eq!(team.to_mermaid(), chart);
+}
+
+#[tokio::test]
+async fn no_model_is_called_with_an_empty_task() {
+    let ((first, model), run) = (agent([]), Run::default());
+    let graph = Graph::new().node("a", first.clone()).build().unwrap();
+    let swarm = Swarm::new().agent("a", "First.", first.clone()).build().unwrap();
+    for team in [graph, swarm] {
+        for task in ["", " \n"] {
+            assert!(matches!(team.invoke(task, &run).await, Err(TeamError::EmptyTask)));
+        }
+    }
+    let workflow = Workflow::new().task(Task::new("a", "", first)).task(Task::new("b", "Go.", echo()));
+    let stop = workflow.build().unwrap().invoke("", &run).await.unwrap().stop.unwrap();
+    assert_eq!(stop.to_string(), "node `a` failed: the task is empty");
+    assert_eq!(model.requests().len(), 0);
 }
