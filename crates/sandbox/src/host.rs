@@ -46,6 +46,19 @@ impl HostSandbox {
         Ok(Self { scope, jail: Arc::default() })
     }
 
+    /// Starts an outer sandbox and an inner one, each with its own view of the files. They have one network, so
+    /// commands reach the servers of both. Those of the outer one can see and signal the processes of the inner
+    /// one, under other ids, and not the other way round. This takes [`Enforcement::Full`] on Linux.
+    pub fn nested(outer: Policy, inner: Policy) -> io::Result<[Self; 2]> {
+        if [outer.mode, inner.mode].contains(&Mode::Off) || outer.allow_network != inner.allow_network {
+            return Err(io::Error::other("nested sandboxes must both confine, and agree on the network"));
+        }
+        let (outer, inner) = (Self::new(outer)?.scope, Self::new(inner)?.scope);
+        let [outer_jail, inner_jail] = Jail::start_nested(outer.confined()?, inner.confined()?)?;
+        let started = |(scope, jail)| Self { scope, jail: Arc::new(Some(Ok(jail)).into()) };
+        Ok([(outer, outer_jail), (inner, inner_jail)].map(started))
+    }
+
     /// Starts the launcher in the background, ahead of the first command.
     pub fn warm_up(&self) {
         // Without a thread, the first command does the work.
@@ -182,11 +195,16 @@ impl Scope {
     }
 
     fn start_jail(&self) -> io::Result<Jail> {
+        self.confined().and_then(|(policy, rules)| Jail::start(policy, rules))
+    }
+
+    /// The policy and the rules of confined commands.
+    fn confined(&self) -> io::Result<(Policy, Arc<Rules>)> {
         let rules = self.rules_for_writing()?;
         let mut policy = self.policy.clone();
         policy.env.retain(|(name, _)| name != "TMPDIR");
         policy.env.push(("TMPDIR".into(), rules.temp.clone().into()));
-        Jail::start(policy, rules)
+        Ok((policy, rules))
     }
 
     fn unconfined_launcher(&self) -> io::Result<Arc<Launcher>> {

@@ -32,3 +32,4 @@ pub use remote::{Remote, RemoteSandbox};
 pub use rules::credential_stores;
 #[cfg(feature = "shell")]
 pub use shell::{ApplyError, Changes, Difference, Entry, ShellSandbox, Update};
+pub use temp::PrivateTemp;

@@ -36,6 +36,10 @@ impl Jail {
         Ok(Self { policy, arguments, launcher: None })
     }
 
+    pub(crate) fn start_nested(_: (Policy, Arc<Rules>), _: (Policy, Arc<Rules>)) -> io::Result<[Self; 2]> {
+        Err(io::Error::other("nested sandboxes take the namespaces of Linux"))
+    }
+
     pub(crate) fn enforcement(&self) -> Enforcement {
         Enforcement::Full
     }

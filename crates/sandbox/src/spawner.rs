@@ -30,6 +30,8 @@ pub(crate) const MAX_SCRIPT: usize = 128 * 1024 - 1;
 pub(crate) const MAX_VARIABLES: usize = 16;
 /// The most process groups alive at once.
 const MAX_JOBS: usize = 512;
+/// The most open files in a message.
+const MAX_FILES: usize = 5;
 
 /// The message from the launcher that says it is ready. Its value is 0, or the error that stopped it.
 pub(crate) const READY: u32 = 0;
@@ -46,7 +48,7 @@ pub(crate) const FEED: u32 = 3;
 /// A kind, a job number and a value.
 pub(crate) type Message = [u32; 3];
 /// The open files that travel with a message.
-pub(crate) type Files = [Option<OwnedFd>; 3];
+pub(crate) type Files = [Option<OwnedFd>; MAX_FILES];
 
 /// Everything that the launcher needs, allocated before the fork.
 pub(crate) struct Spawner {
@@ -131,7 +133,7 @@ impl Spawner {
                 continue;
             }
             match receive(control)? {
-                ([RUN, number, length], [Some(stdout), Some(stderr), Some(status)]) => {
+                ([RUN, number, length], [Some(stdout), Some(stderr), Some(status), ..]) => {
                     let length = MAX_SCRIPT.min(length as usize);
                     control.read_exact(&mut self.script[..length])?;
                     self.script[length] = 0;
@@ -206,17 +208,17 @@ impl Drop for Spawner {
     }
 }
 
-/// Sends a message with up to three open files.
+/// Sends a message with some open files.
 pub(crate) fn send<'a>(
     socket: &UnixStream,
     message: Message,
     files: impl IntoIterator<Item = BorrowedFd<'a>>,
 ) -> io::Result<()> {
-    let (mut list, mut count) = ([socket.as_fd(); 3], 0);
+    let (mut list, mut count) = ([socket.as_fd(); MAX_FILES], 0);
     for (slot, file) in list.iter_mut().zip(files) {
         (*slot, count) = (file, count + 1);
     }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     if count > 0 {
         ancillary.push(SendAncillaryMessage::ScmRights(&list[..count]));
@@ -230,7 +232,7 @@ pub(crate) fn send<'a>(
 /// Receives what [`send`] sent.
 pub(crate) fn receive(socket: &UnixStream) -> io::Result<(Message, Files)> {
     let mut bytes = [[0; 4]; 3];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let mut data = [IoSliceMut::new(bytes.as_flattened_mut())];
     let read = || rustix::net::recvmsg(socket, &mut data, &mut ancillary, RecvFlags::WAITALL);

@@ -1,4 +1,4 @@
-//! The temporary directory that is private to a session.
+//! A temporary directory that does not outlast this process.
 
 use std::fs::DirBuilder;
 use std::io;
@@ -18,7 +18,8 @@ const REMOVE: &str =
 
 /// A directory that a process of its own removes once this value is dropped or the agent is killed. So the
 /// agent never waits for the removal, however much commands have left there.
-pub(crate) struct PrivateTemp {
+#[derive(Debug)]
+pub struct PrivateTemp {
     remover: Child,
 }
 
@@ -28,7 +29,8 @@ impl PrivateTemp {
         Ok(parent.canonicalize()?.join(format!("strands-{}-{:08x}", std::process::id(), fastrand::u32(..))))
     }
 
-    pub(crate) fn create(dir: &Path) -> io::Result<Self> {
+    /// Makes `dir`, which is absolute and new, with mode 0700.
+    pub fn create(dir: &Path) -> io::Result<Self> {
         // A shell and not a fork, which would keep a copy of the agent's memory for as long as it waits.
         let mut remover = Command::new("/bin/sh");
         remover.args(["-c", REMOVE]).arg(dir).current_dir("/").process_group(0);

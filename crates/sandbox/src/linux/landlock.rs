@@ -36,6 +36,8 @@ struct PathBeneath {
 pub(super) struct Ruleset {
     version: i64,
     governed: u64,
+    /// Whether signals may go to processes that another ruleset binds.
+    pub(super) signals_others: bool,
     grants: Vec<(CString, u64)>,
     /// What the grants were derived from, and whether its entries count.
     sources: Vec<(PathBuf, bool, Option<Identity>)>,
@@ -47,7 +49,13 @@ impl Ruleset {
         // SAFETY: with this flag, the call only returns the version.
         let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1) };
         let grants = rules.paths(Access::Write).chain([Path::new("/dev")]).map(|path| (c_path(path), WRITE));
-        Self { version, governed: WRITE, grants: grants.collect(), sources: Vec::new() }
+        Self {
+            version,
+            governed: WRITE,
+            signals_others: false,
+            grants: grants.collect(),
+            sources: Vec::new(),
+        }
     }
 
     /// The only wall, where there are no mounts.
@@ -98,7 +106,8 @@ impl Ruleset {
         if self.version < MIN_VERSION {
             return Ok(());
         }
-        let attributes = [self.governed, 0, if self.version >= SIGNALS_VERSION { SCOPE_SIGNALS } else { 0 }];
+        let scopes_signals = self.version >= SIGNALS_VERSION && !self.signals_others;
+        let attributes = [self.governed, 0, if scopes_signals { SCOPE_SIGNALS } else { 0 }];
         // SAFETY: `attributes` has the layout of `struct landlock_ruleset_attr`, and the descriptor is new.
         let ruleset = unsafe {
             opened(libc::syscall(

@@ -30,7 +30,7 @@ use rustix::thread::CapabilitySet;
 use self::filter::Filter;
 use self::landlock::Ruleset;
 use self::mounts::View;
-use self::namespaces::Namespaces;
+use self::namespaces::{Handles, Namespaces, Nesting};
 use self::sockets::{Network, Sockets};
 use crate::launcher::{self, Launcher};
 use crate::policy::{Enforcement, Policy};
@@ -41,6 +41,7 @@ pub(crate) struct Jail {
     policy: Policy,
     rules: Arc<Rules>,
     sockets: Arc<Sockets>,
+    nesting: Nesting,
     cell: Cell,
     /// Replaced launchers whose background processes still run.
     retired: Vec<Arc<Launcher>>,
@@ -54,13 +55,32 @@ struct Cell {
 }
 
 enum Walls {
-    Mounts { view: View, handles: [OwnedFd; 2], namespaces: Namespaces },
+    Mounts { view: View, handles: Arc<Handles>, namespaces: Namespaces },
     Landlock(Ruleset),
 }
 
 impl Jail {
     /// Starts with the strongest confinement that the kernel allows.
     pub(crate) fn start(policy: Policy, rules: Arc<Rules>) -> io::Result<Self> {
+        Self::start_as(Nesting::Alone, policy, rules)
+    }
+
+    /// Starts an outer jail, and one inside it.
+    pub(crate) fn start_nested(
+        outer: (Policy, Arc<Rules>),
+        (policy, rules): (Policy, Arc<Rules>),
+    ) -> io::Result<[Self; 2]> {
+        let outer = Self::start_as(Nesting::Outer, outer.0, outer.1)?;
+        let Walls::Mounts { handles, namespaces, .. } = &outer.cell.walls else {
+            return Err(io::Error::other("nested sandboxes take namespaces, which could not be set up"));
+        };
+        let nesting = Nesting::Inner(handles.clone());
+        let sockets = Arc::new(outer.sockets.shared_with(rules.clone()));
+        let cell = Cell::start(&policy, &rules, &sockets, Some(*namespaces), &nesting)?;
+        Ok([outer, Self { policy, rules, sockets, nesting, cell, retired: Vec::new() }])
+    }
+
+    fn start_as(nesting: Nesting, policy: Policy, rules: Arc<Rules>) -> io::Result<Self> {
         let mut failure = Errno::NOSYS.into();
         let landlock_alone = policy.root_links.is_empty().then_some(None);
         for namespaces in Namespaces::choices(&policy).map(Some).chain(landlock_alone) {
@@ -70,8 +90,8 @@ impl Jail {
                 _ => Network::OwnServers,
             };
             let sockets = Arc::new(Sockets::new(network, rules.clone()));
-            match Cell::start(&policy, &rules, &sockets, namespaces) {
-                Ok(cell) => return Ok(Self { policy, rules, sockets, cell, retired: Vec::new() }),
+            match Cell::start(&policy, &rules, &sockets, namespaces, &nesting) {
+                Ok(cell) => return Ok(Self { policy, rules, sockets, nesting, cell, retired: Vec::new() }),
                 Err(error) => {
                     tracing::debug!(?namespaces, %error, "cannot confine commands this way");
                     failure = error;
@@ -93,8 +113,10 @@ impl Jail {
         }
     }
 
+    /// A nested jail always is, since it could not be started again alone.
     pub(crate) fn is_in_use(&self) -> bool {
-        self.retired.iter().chain([&self.cell.launcher]).any(Launcher::is_in_use)
+        !matches!(self.nesting, Nesting::Alone)
+            || self.retired.iter().chain([&self.cell.launcher]).any(Launcher::is_in_use)
     }
 
     /// The launcher for the next command. Mounts and Landlock rules hold on to files, not names, so those
@@ -107,7 +129,7 @@ impl Jail {
             Walls::Landlock(ruleset) => (ruleset.is_current(), None),
         };
         if !is_current || !self.cell.launcher.is_alive() {
-            let cell = Cell::start(&self.policy, &self.rules, &self.sockets, namespaces)?;
+            let cell = Cell::start(&self.policy, &self.rules, &self.sockets, namespaces, &self.nesting)?;
             self.retired.push(std::mem::replace(&mut self.cell, cell).launcher);
             self.retired.retain(Launcher::is_in_use);
         }
@@ -121,6 +143,7 @@ impl Cell {
         rules: &Arc<Rules>,
         sockets: &Arc<Sockets>,
         namespaces: Option<Namespaces>,
+        nesting: &Nesting,
     ) -> io::Result<Self> {
         let filter = Filter::new(rules, sockets.network, namespaces.is_some());
         let lock = |ruleset: &Ruleset| {
@@ -129,19 +152,27 @@ impl Cell {
             filter.install()
         };
         let (launcher, listener, walls) = if let Some(namespaces) = namespaces {
-            let (view, ruleset, identity) = (View::new(rules), Ruleset::writes(rules), namespaces.identity());
+            let (view, mut ruleset) = (View::new(rules), Ruleset::writes(rules));
+            // Its process namespace holds no others than those of the inner jail.
+            ruleset.signals_others = matches!(nesting, Nesting::Outer);
+            let outer = if let Nesting::Inner(outer) = nesting { Some(outer) } else { None };
+            let identity = if outer.is_some() { Vec::new() } else { namespaces.identity() };
+            let fork = || outer.map_or_else(|| namespaces.fork(), |outer| namespaces.fork_inside(outer));
             let mut mounts = view.whole(&rules.root_links)?;
             let confine = || {
-                let [user, mount] = namespaces.set_up(&identity, &mut mounts)?;
-                Ok([Some(lock(&ruleset)?), Some(user), Some(mount)])
+                let [user, mount, network, pid] = namespaces.set_up(&identity, &mut mounts)?;
+                Ok([lock(&ruleset)?, user, mount, network, pid].map(Some))
             };
-            let (launcher, [listener, user, mount]) =
-                Launcher::start(policy, &[], || namespaces.fork(), confine)?;
-            let handles = user.zip(mount).ok_or(Errno::MFILE)?.into();
+            let (launcher, [listener, Some(user), Some(mount), Some(network), Some(pid)]) =
+                Launcher::start(policy, &[], fork, confine)?
+            else {
+                return Err(Errno::MFILE.into());
+            };
+            let handles = Arc::new(Handles { user, mount, network, pid });
             (launcher, listener, Walls::Mounts { view, handles, namespaces })
         } else {
             let ruleset = Ruleset::reads_and_writes(rules)?;
-            let confine = || Ok([Some(lock(&ruleset)?), None, None]);
+            let confine = || Ok([Some(lock(&ruleset)?), None, None, None, None]);
             let (launcher, [listener, ..]) = Launcher::start(policy, &[], launcher::fork, confine)?;
             (launcher, listener, Walls::Landlock(ruleset))
         };

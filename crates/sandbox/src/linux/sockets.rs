@@ -40,7 +40,7 @@ pub(super) struct Sockets {
     pub(super) network: Network,
     rules: Arc<Rules>,
     /// The inodes of the sockets on which commands have listened.
-    servers: Mutex<HashSet<u64>>,
+    servers: Arc<Mutex<HashSet<u64>>>,
 }
 
 /// An address that was judged.
@@ -53,7 +53,12 @@ struct Destination {
 
 impl Sockets {
     pub(super) fn new(network: Network, rules: Arc<Rules>) -> Self {
-        Self { network, rules, servers: Mutex::default() }
+        Self { network, rules, servers: Arc::default() }
+    }
+
+    /// For commands with other rules, which have their servers in common with these.
+    pub(super) fn shared_with(&self, rules: Arc<Rules>) -> Self {
+        Self { network: self.network, rules, servers: self.servers.clone() }
     }
 
     /// Makes a TCP socket that is tied to loopback, so that a server on it is out of the network's reach.

@@ -7,7 +7,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::{env, fs};
 
-use strands_sandbox::Enforcement;
+use strands_sandbox::{Enforcement, HostSandbox};
 
 use crate::fixture::Fixture;
 use crate::hosts::confined;
@@ -93,6 +93,39 @@ fn a_server_that_one_command_starts_answers_the_next() {
                 f.host("touch ~/new; mv ~/new ~/.netrc");
                 assert_eq!(f.succeeds(&program(&format!("{client} $(cat ready)"))), "hello", "{server}");
             }
+        });
+    }
+}
+
+#[test]
+fn an_outer_sandbox_reaches_the_inner_ones_servers_and_is_out_of_its_sight() {
+    for allow_network in [false, true] {
+        confined(|mut outer| {
+            let has_mounts = Fixture::new(outer.host).enforcement() == Enforcement::Full;
+            let mut inner = Fixture::new(outer.host);
+            outer.policy.allow_network = allow_network;
+            inner.policy = outer.policy.clone();
+            outer.host("mkdir sealed; echo answer > sealed/file");
+            inner.policy.hidden.push("sealed".into());
+            let nested = HostSandbox::nested(outer.policy.clone(), inner.policy.clone());
+            assert_eq!(nested.is_ok(), has_mounts, "{:?}", nested.err());
+            let Ok(sandboxes) = nested else { return };
+            [outer.sandbox, inner.sandbox] = sandboxes.map(Into::into);
+
+            let program = program_in(&outer);
+            for (client, server) in [("tcp", "serve-tcp 127.0.0.1:0"), ("unix", "serve-unix own.sock")] {
+                let server = program(server);
+                inner.succeeds(&format!("rm -f ready; {server} & until test -e ready; do sleep 0.01; done"));
+                assert_eq!(outer.succeeds(&program(&format!("{client} $(cat ready)"))), "hello", "{server}");
+            }
+            let start = "sleep 600 & until grep -qx sleep /proc/$!/comm; do :; done";
+            let sleepers = "grep -lsx sleep /proc/[0-9]*/comm | cut -d/ -f3";
+            inner.succeeds(start);
+            outer.succeeds(start);
+            assert_eq!([&outer, &inner].map(|f| f.succeeds(sleepers).lines().count()), [2, 1]);
+            outer.succeeds(&format!("for pid in $({sleepers}); do kill $pid; done"));
+            assert_eq!(outer.succeeds("cat sealed/file"), "answer\n");
+            assert_eq!(inner.succeeds("cat sealed/file /proc/*/cwd/sealed/file 2>/dev/null || true"), "");
         });
     }
 }
