@@ -88,7 +88,7 @@ impl Score {
 impl AnyEvaluator {
     /// A built-in evaluator, from its form in a file.
     pub fn from_json(json: &Value) -> Result<Self> {
-        crate::experiment::parse(json)
+        crate::files::parse(json)
     }
 
     /// Gives it a name, which tells it from others of its kind.

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::dialogue::{Rig, Speaker, Subject, play};
 use crate::scope::Scope;
+use crate::scratch::Scratch;
 use crate::{Case, Context, Error, Models, Result, Task, TaskOutput, workspace};
 
 /// Runs each case on a new session of the agent that a [`Setup`] describes.
@@ -22,6 +23,7 @@ use crate::{Case, Context, Error, Models, Result, Task, TaskOutput, workspace};
 pub struct HarnessTask {
     /// The agent. Its `parts.model_layer` wraps every model, those from [`HarnessTask::models`] too.
     pub setup: Setup,
+    scratch: Scratch,
 }
 
 /// A session and the directory that it works in.
@@ -35,7 +37,7 @@ impl HarnessTask {
     /// Has all cases share one pool of connections.
     pub fn new(mut setup: Setup) -> Self {
         setup.parts.connections = Some(strands_harness::Connections::of(&setup));
-        Self { setup }
+        Self { setup, scratch: Scratch::default() }
     }
 
     /// The setup's providers, for judges and simulators. Those that name no model get `usual`, or else the agent's.
@@ -51,7 +53,7 @@ impl HarnessTask {
     }
 
     /// The setup of a case that works in `workspace`, which is absolute and has its links resolved.
-    pub fn setup_in(&self, workspace: &Path) -> Setup {
+    pub(crate) fn setup_in(&self, workspace: &Path) -> Setup {
         let mut setup = self.setup.clone();
         setup.options.project = Some(setup.project().clone());
         setup.host.workspace = workspace.to_owned();
@@ -64,17 +66,10 @@ impl HarnessTask {
         setup
     }
 
-    /// Runs a case in a place that the caller has prepared and can inspect afterwards. `setup` is from
-    /// [`HarnessTask::setup_in`], with any changes.
-    pub async fn run_with(setup: Setup, case: &Case, cx: &Context) -> Result<TaskOutput> {
-        play(&setup, case, cx).await
-    }
-
     /// What the agent is like once it has started.
     pub(crate) async fn describe(&self) -> Result<Box<SessionInfo>> {
-        let (_directory, path) = self.prepare(&Case::default())?;
-        let mut live =
-            Live::start(self.setup_in(&path), Rig { tools: Vec::new(), hooks: Vec::new() }).await?;
+        let directory = self.prepare(&Case::default())?;
+        let mut live = Live::start(self.setup_in(directory.path()), Rig::default()).await?;
         let info = loop {
             if let Update::Ready(info) = live.next().await? {
                 break info;
@@ -84,30 +79,23 @@ impl HarnessTask {
         Ok(info)
     }
 
-    /// A private directory and its real path. A recording knows such a path by the form of its name.
-    pub(crate) fn scratch(&self) -> Result<(TempDir, PathBuf)> {
-        let parent = &self.setup.host.temp_dir;
-        let create = || {
-            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-            let directory =
-                tempfile::Builder::new().prefix("strands-eval-").permissions(private).tempdir_in(parent)?;
-            directory.path().canonicalize().map(|path| (directory, path))
-        };
-        create().map_err(|error| Error::file("create a workspace in", parent, error))
+    pub(crate) fn scratch(&self) -> Result<TempDir> {
+        self.scratch.directory(&self.setup.host.temp_dir)
     }
 
     /// A new directory with the case's files. Unless it brings a directory, it has the project's instructions too.
-    fn prepare(&self, case: &Case) -> Result<(TempDir, PathBuf)> {
+    fn prepare(&self, case: &Case) -> Result<TempDir> {
         if let SandboxMode::Remote(remote) = &self.setup.options.sandbox {
             return Err(Error::new(format!("cases cannot each have a workspace of their own in {remote}"))
                 .hint("use --sandbox workspace or --sandbox shell"));
         }
-        let (directory, path) = self.scratch()?;
+        let directory = self.scratch()?;
+        let path = directory.path();
         if let Some((name, source)) = self.instructions().filter(|_| case.workspace.is_none()) {
             fs::copy(&source, path.join(name)).map_err(|error| Error::file("copy", &source, error))?;
         }
-        workspace::fill(&path, case)?;
-        Ok((directory, path))
+        workspace::fill(path, case)?;
+        Ok(directory)
     }
 
     /// The name and path of the project's instructions. As in any run, a link out of the project is not followed.
@@ -169,7 +157,7 @@ impl Subject for Setup {
 impl Subject for (&HarnessTask, &Case) {
     async fn open(&self, rig: Rig) -> Result<Box<dyn Speaker>> {
         let (task, case) = *self;
-        let (directory, path) = match case.workspace {
+        let directory = match case.workspace {
             None => task.prepare(case)?,
             // Copying a tree must not hold up the other cases.
             Some(_) => {
@@ -177,19 +165,19 @@ impl Subject for (&HarnessTask, &Case) {
                 tokio::task::spawn_blocking(move || task.prepare(&case)).await.map_err(Error::new)??
             }
         };
-        let live = Live::start(task.setup_in(&path), rig).await?;
+        let live = Live::start(task.setup_in(directory.path()), rig).await?;
         Ok(Box::new(Live { workspace: Some(directory), ..live }))
     }
 }
 
 impl Live {
     async fn start(mut setup: Setup, rig: Rig) -> Result<Self> {
-        if setup.parts.backend.is_some() && (!rig.tools.is_empty() || rig.hooks.len() > 1) {
+        if setup.parts.backend.is_some() && (!rig.tools.is_empty() || rig.faults.is_some()) {
             return Err(Error::new("`tools` and `effects` cannot reach an agent that is another program"));
         }
         setup.parts.model_layer = setup.parts.model_layer.map(Scope::carry_into);
         setup.parts.tools.extend(rig.tools);
-        setup.parts.hooks.extend(rig.hooks);
+        setup.parts.hooks.extend(rig.observer.into_iter().chain(rig.faults));
         let (controller, updates) = Controller::start(setup).await?;
         Ok(Self { controller, updates, workspace: None })
     }

@@ -14,6 +14,7 @@ mod dialogue;
 mod evaluator;
 pub mod evaluators;
 mod experiment;
+mod files;
 #[cfg(feature = "harness")]
 mod harness;
 #[cfg(feature = "harness")]
@@ -23,6 +24,8 @@ pub mod recording;
 pub mod report;
 mod runner;
 mod scope;
+#[cfg(feature = "harness")]
+mod scratch;
 pub mod simulation;
 mod store;
 mod task;

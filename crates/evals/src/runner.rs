@@ -1,5 +1,6 @@
 //! Runs an experiment: many cases at once, none of which can stop the others.
 
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strands_core::{Event, Run, Spend, lock};
+use strands_core::{Event, Model, Run, Spend, lock};
 use strands_http::sha256_hex;
 
 use crate::case::Ids;
@@ -117,6 +118,17 @@ impl Runner {
         Ok(Report { results: results.into_iter().map(|(_, result)| result).collect() })
     }
 
+    /// The models that the judges, simulators and diagnosis of a run would ask, each once.
+    pub fn models_for(&self, experiment: &Experiment) -> Result<Vec<Arc<dyn Model>>> {
+        let (asked, models) = (Arc::new(Mutex::new(BTreeMap::new())), self.models.clone());
+        let noted = asked.clone();
+        let models = Models::new(move |name| {
+            models.get(name).inspect(|model| _ = lock(&noted).insert(model.id().to_owned(), model.clone()))
+        });
+        Self { models, repeats: 1, ..self.clone() }.plan(&*experiment.expanded()?, None)?;
+        Ok(std::mem::take(&mut *lock(&asked)).into_values().collect())
+    }
+
     fn plan<'a>(&self, experiment: &'a Experiment, fingerprint: Option<String>) -> Result<Vec<Job<'a>>> {
         let fingerprint = fingerprint.filter(|_| self.store.is_some()).map(sha256_hex);
         let directories = experiment.cases.iter().filter_map(|case| case.workspace.as_ref());
@@ -164,7 +176,7 @@ impl Runner {
     async fn work(&self, job: &Job<'_>, task: &dyn Task) -> Result<CaseResult> {
         let run = |cx| async move { task.run(job.case, &cx).await }.boxed();
         let Paid { value, spend, seconds, warnings, reused } =
-            self.pay(job.key.clone(), job, job.scope(false), run).await?;
+            self.pay(job.key.clone(), job, job.scope(false), run, |output| task.is_reusable(output)).await?;
         let mut result = CaseResult {
             id: job.id.clone(),
             repeat: job.cx.repeat,
@@ -198,7 +210,7 @@ impl Runner {
             );
             let diagnosed = &result;
             let diagnose = |cx| async move { diagnoser.diagnose(diagnosed, &cx).await }.boxed();
-            let Paid { value, spend, .. } = self.pay(key, job, job.scope(true), diagnose).await?;
+            let Paid { value, spend, .. } = self.pay(key, job, job.scope(true), diagnose, |_| true).await?;
             result.judge_spend += spend;
             match value {
                 Ok(diagnosis) => result.diagnosis = Some(diagnosis),
@@ -218,7 +230,7 @@ impl Runner {
             .model(&self.models)?
             .and_then(|model| self.key_of(job, output, json!([evaluator, model])));
         let evaluate = |cx| async move { evaluator.evaluate(job.case, output, &cx).await }.boxed();
-        let Paid { value, spend, .. } = self.pay(key, job, job.scope(true), evaluate).await?;
+        let Paid { value, spend, .. } = self.pay(key, job, job.scope(true), evaluate, |_| true).await?;
         let verdict = match value {
             Ok(scores) => Verdict::new(evaluator, scores),
             Err(error) => Verdict::failed(evaluator, format!("Evaluator error: {error}")),
@@ -241,10 +253,12 @@ impl Runner {
         job: &Job<'_>,
         scope: Scope,
         work: impl FnOnce(Context) -> BoxFuture<'a, Result<T>>,
+        is_reusable: impl Fn(&T) -> bool,
     ) -> Result<Paid<Result<T>>> {
         let place = self.store.as_ref().zip(key);
         if let Some(Paid { value, spend, seconds, warnings, .. }) =
             place.as_ref().and_then(|(store, key)| store.get(key))
+            && is_reusable(&value)
         {
             return Ok(Paid { value: Ok(value), spend, seconds, warnings, reused: true });
         }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use strands_core::lock;
 
-use crate::experiment::VERSION;
+use crate::files::VERSION;
 use crate::{Error, Result};
 
 /// Lets a run take up the work of earlier ones. One process has it open at a time.

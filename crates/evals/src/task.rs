@@ -1,10 +1,8 @@
 //! What is being measured.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use strands_core::{Message, StopReason, async_trait};
+use strands_core::{StopReason, async_trait};
 
 use crate::{Case, Context, Interaction, NamedState, Result, Trajectory};
 
@@ -18,6 +16,11 @@ pub trait Task: Send + Sync {
     /// there is one. It is asked for once, before any case runs, and an error ends the run.
     async fn fingerprint(&self) -> Result<Option<String>> {
         Ok(None)
+    }
+
+    /// Whether a later run may take `output` for its own. One that records an error should be tried again.
+    fn is_reusable(&self, _output: &TaskOutput) -> bool {
+        true
     }
 }
 
@@ -35,9 +38,6 @@ pub struct TaskOutput {
     pub environment_state: Option<Vec<NamedState>>,
     /// Why the agent's last turn ended.
     pub stop_reason: Option<StopReason>,
-    /// The main agent's conversation. It is not stored, so a reused answer has none.
-    #[serde(skip)]
-    pub messages: Vec<Arc<Message>>,
 }
 
 impl TaskOutput {

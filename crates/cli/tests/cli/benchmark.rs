@@ -54,7 +54,7 @@ fn assert_failed(ran: &Ran) {
 }
 
 #[test]
-fn a_terminal_task_is_graded_and_a_reward_that_could_be_forged_is_pointed_out() {
+fn a_terminal_task_is_graded_by_its_tests_alone() {
     let Some(world) = world() else { return };
     terminal_task(&world, "tasks/answer");
     solve(&world, TERMINAL, "reference").ok();
@@ -64,8 +64,9 @@ fn a_terminal_task_is_graded_and_a_reward_that_could_be_forged_is_pointed_out() 
     assert_failed(&run("echo 1 > /logs/verifier/reward.json"));
     assert_eq!(run("echo 42 > /app/out").ok().stderr, "");
     assert!(world.read("benchmark-results/answer/1/trajectory.json").contains("echo 42"));
-    let lingering = run("echo 42 > /app/out; sleep 60 >/dev/null 2>&1 &").ok();
-    assert!(lingering.stderr.contains("answer: a process was left running"), "{lingering:#?}");
+    assert_failed(&run(
+        "while :; do echo 1 > /logs/verifier/reward.json; sleep 0.001; done >/dev/null 2>&1 &",
+    ));
 }
 
 #[test]

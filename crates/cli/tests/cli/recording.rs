@@ -78,3 +78,13 @@ fn a_session_becomes_a_case_with_its_files_as_they_were() {
     let again = world.run(&model, &["eval", "--from-session", "case.json"]);
     assert!(again.status == 2 && again.stderr.contains("it exists"), "{again:?}");
 }
+
+#[test]
+fn a_secret_in_a_prompt_stays_out_of_the_case() {
+    let (world, model, key) = (World::new(), Server::scripted([say("Noted.")]), "sk-0123456789abcdefghij");
+    let run = |args: &[&str]| finish(world.command(&model, args).env("SOME_API_KEY", key)).ok();
+    run(&["-p", &format!("My key is {key}.")]);
+    run(&["eval", "--from-session", "case.json"]);
+    let case = world.read("case.json");
+    assert!(case.contains("My key is ") && !case.contains(key), "{case}");
+}

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Stdio;
 
-use strands_harness::{Error, Host, Result};
+use strands_harness::Host;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use super::stage::finish;
+use super::script::finish;
+use crate::{Error, Result};
 
 /// The container's first process. It ends with its input, so the container goes even if this process is killed.
 const WAIT: &str = "echo ready; read _";

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use strands_core::text::single_quoted;
 
-use super::stage::exports;
+use super::script::{expand, exports};
 
 /// They say nothing about files or variables. The official runner replaces the command too.
 const WITHOUT_EFFECT: [&str; 5] = ["CMD", "EXPOSE", "LABEL", "MAINTAINER", "STOPSIGNAL"];
@@ -66,7 +66,7 @@ impl Recipe {
             let (name, value) = pair.split_once('=')?;
             let known =
                 |name: &str| self.env.get(name).map(String::as_str).or((name == "PATH").then_some(path));
-            self.env.insert(name.into(), super::terminal::expand(value, &known));
+            self.env.insert(name.into(), expand(value, &known));
         }
         Some(())
     }

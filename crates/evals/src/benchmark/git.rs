@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use strands_core::text::single_quoted;
-use strands_harness::{Error, Result};
 
-use super::stage::{MAX_OUTPUT_BYTES, Stage, finish};
+use super::script::finish;
+use super::stage::{MAX_OUTPUT_BYTES, Stage};
+use crate::{Error, Result};
 
 /// The user's settings could change a patch's form, or leave files out of it.
 const PLAIN_GIT: &str = "\

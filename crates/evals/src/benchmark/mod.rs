@@ -3,14 +3,18 @@
 //! The agent never sees a task's tests, its solution, or its repository's later history. The task's own code is
 //! confined as the agent's is.
 
+mod confinement;
 mod docker;
 mod dockerfile;
 mod git;
+mod hidden;
 mod results;
+mod script;
 mod stage;
 mod swe;
 mod terminal;
 mod test_log;
+mod test_runner;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use docker::Docker;
+use hidden::{answers, with_history};
 use results::{Grade, Reward};
 use serde_json::json;
 use stage::Stage;
@@ -26,8 +31,8 @@ use strands_harness::SandboxMode;
 use strands_harness::config::document;
 use strands_harness::secrets::Secrets;
 use strands_http::sha256_hex;
-use tempfile::TempDir;
 
+use crate::dialogue::play;
 use crate::{Case, Context, Error, Experiment, HarnessTask, Result, Task, TaskOutput, workspace};
 
 /// The bound on an agent that has none, since a task need not set a time.
@@ -89,8 +94,6 @@ pub struct Benchmark {
     plan: Plan,
     agent: HarnessTask,
     entries: BTreeMap<String, Entry>,
-    /// Holds every stage.
-    scratch: (TempDir, PathBuf),
 }
 
 enum Entry {
@@ -125,8 +128,7 @@ impl Benchmark {
         let options = &mut agent.setup.options;
         options.limits.turns.get_or_insert(USUAL_MAX_STEPS);
         options.hidden.extend(answers(&plan));
-        let scratch = agent.scratch()?;
-        Ok(Self { warning, plan, agent, entries, scratch })
+        Ok(Self { warning, plan, agent, entries })
     }
 
     /// A case for each task, whose score is its reward.
@@ -157,10 +159,10 @@ impl Benchmark {
         }
         let root = root(&self.plan);
         let stage = async || {
-            let mut setup = self.agent.setup_in(&self.scratch.1);
+            let scratch = self.agent.scratch()?;
+            let mut setup = self.agent.setup_in(scratch.path());
             setup.options.hidden.extend(instance.repository(root).iter().flat_map(|it| with_history(it)));
-            let stage =
-                Stage::start(setup, &self.scratch.1, &swe::Instance::needs(image.map(String::from))).await?;
+            let stage = Stage::start(setup, scratch, &swe::Instance::needs(image.map(String::from))).await?;
             instance.prepare(&stage, root).await.map(|()| stage)
         };
         let (output, patch) = match self.plan.solver {
@@ -176,7 +178,7 @@ impl Benchmark {
         self.keep(case, cx, "patch.diff", &patch)?;
         // On a new stage, so that the patch alone is graded.
         let grade = async { instance.grade(&stage().await?, &patch).await }.await;
-        Ok((TaskOutput { output: patch.into(), ..output }, grade.map_err(Error::from)))
+        Ok((TaskOutput { output: patch.into(), ..output }, grade))
     }
 
     async fn run_terminal(
@@ -186,7 +188,8 @@ impl Benchmark {
         cx: &Context,
     ) -> Result<(TaskOutput, Result<Grade>)> {
         task.check()?;
-        let mut setup = self.agent.setup_in(&self.scratch.1);
+        let scratch = self.agent.scratch()?;
+        let mut setup = self.agent.setup_in(scratch.path());
         setup.options.hidden.extend(with_history(&task.directory));
         let image = match (self.plan.engine, task.image()) {
             (Engine::Sandbox, _) | (Engine::Auto, None) => None,
@@ -200,22 +203,13 @@ impl Benchmark {
                 Some(built.await.map_err(|_| Error::new("building the task's image took too long"))??)
             }
         };
-        let stage = task.stage(setup, &self.scratch.1, image).await?;
+        let stage = task.stage(setup, scratch, image).await?;
         let output = match self.plan.solver {
             Solver::Empty => TaskOutput::new(""),
             Solver::Reference => TaskOutput::new(task.solve(&stage).await?),
             Solver::Agent => self.let_agent_work(&stage, task.agent_timeout(), case, cx).await?,
         };
-        let may_be_forged = self.plan.solver == Solver::Agent && stage.has_processes().await?;
-        let grade = task.grade(&stage).await.map_err(Error::from);
-        if may_be_forged && grade.as_ref().is_ok_and(|grade| grade.reward > 0.0) {
-            let text = format!(
-                "{}: a process was left running, and could have written the reward; see the trajectory",
-                task.name
-            );
-            cx.run.emit(Event::Warning { text });
-        }
-        Ok((output, grade))
+        Ok((output, task.grade(stage).await))
     }
 
     /// An agent that runs out of time is graded on what it has done. Its trajectory is kept however it ends.
@@ -234,8 +228,7 @@ impl Benchmark {
             }
         }));
         let (limit, watched) = (limit.unwrap_or(Duration::MAX), Context { run, ..cx.clone() });
-        let ended =
-            tokio::time::timeout(limit, HarnessTask::run_with(stage.setup.clone(), case, &watched)).await;
+        let ended = tokio::time::timeout(limit, play(&stage.setup, case, &watched)).await;
         let trajectory = json!({"version": 1, "task": case.name, "timedOut": ended.is_err(), "messages": *lock(&messages)});
         self.keep(
             case,
@@ -268,6 +261,10 @@ impl Task for Benchmark {
             return Ok(None);
         }
         Ok(self.agent.fingerprint().await?.map(|agent| format!("{agent} {:?}", self.plan)))
+    }
+
+    fn is_reusable(&self, output: &TaskOutput) -> bool {
+        Reward::grade_in(output).is_ok()
     }
 }
 
@@ -318,28 +315,6 @@ fn root(plan: &Plan) -> &Path {
     plan.path.parent().filter(|_| plan.path.is_file()).unwrap_or(&plan.path)
 }
 
-/// The places that give the answers away: the tasks, the repository that they are kept in, and earlier results.
-fn answers(plan: &Plan) -> Vec<PathBuf> {
-    let own = [root(plan).join("repos"), plan.artifacts.clone()];
-    with_history(&plan.path).into_iter().chain(own).filter(|path| path.exists()).collect()
-}
-
-/// `path`, and the git directories that may hold a version of it.
-fn with_history(path: &Path) -> Vec<PathBuf> {
-    let named_in = |file: &Path, prefix: &str| {
-        let text = document::read_text(file, 4 << 10).ok()??;
-        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
-    };
-    let mut found = vec![path.to_owned()];
-    for marker in path.ancestors().map(|directory| directory.join(".git")).filter(|it| it.exists()) {
-        // A worktree or a submodule has only a file, which says where its objects are.
-        let elsewhere = named_in(&marker, "gitdir:");
-        found.extend(elsewhere.map(|own| named_in(&own.join("commondir"), "").unwrap_or(own)));
-        found.push(marker);
-    }
-    found
-}
-
 /// The directories in `parent` that have the file `mark`, in order.
 fn subdirectories(parent: &Path, mark: &str) -> Vec<PathBuf> {
     let all = parent.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
@@ -348,7 +323,6 @@ fn subdirectories(parent: &Path, mark: &str) -> Vec<PathBuf> {
     marked
 }
 
-fn read_text(path: &Path) -> strands_harness::Result<String> {
-    document::read_text(path, 64 << 20)?
-        .ok_or_else(|| strands_harness::Error::file("read", path, "there is no such file"))
+fn read_text(path: &Path) -> Result<String> {
+    document::read_text(path, 64 << 20)?.ok_or_else(|| Error::file("read", path, "there is no such file"))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,7 +11,7 @@ use strands_core::async_trait;
 use strands_harness::connect_model;
 
 use super::{Benchmark, Format, Solver};
-use crate::experiment::{parse, write};
+use crate::files::{parse, write};
 use crate::{Case, Context, Error, Evaluator, NamedState, Report, Result, Score, TaskOutput};
 
 const STATE: &str = "grade";
@@ -25,6 +26,12 @@ pub(super) struct Grade {
     pub(super) log: String,
 }
 
+impl Grade {
+    pub(super) fn timed_out(limit: Duration, log: String) -> Self {
+        Self { reward: 0.0, reason: format!("the tests took over {} s", limit.as_secs_f64()), log }
+    }
+}
+
 /// Scores a case with the grade that its task gave it.
 pub(super) struct Reward;
 
@@ -33,6 +40,12 @@ impl Reward {
     pub(super) fn attach(output: TaskOutput, grade: Result<Grade>) -> TaskOutput {
         let state = grade.map_or_else(|error| error.message.into(), |grade| json!(grade));
         TaskOutput { environment_state: Some(vec![NamedState { name: STATE.into(), state }]), ..output }
+    }
+
+    pub(super) fn grade_in(output: &TaskOutput) -> Result<Grade> {
+        let found = output.environment_state.iter().flatten().find(|state| state.name == STATE);
+        let state = &found.ok_or(Error::new("the task was not graded"))?.state;
+        state.as_str().map_or_else(|| parse(state), |error| Err(Error::new(error)))
     }
 }
 
@@ -43,10 +56,7 @@ impl Evaluator for Reward {
     }
 
     async fn evaluate(&self, _: &Case, output: &TaskOutput, _: &Context) -> Result<Vec<Score>> {
-        let found = output.environment_state.iter().flatten().find(|state| state.name == STATE);
-        let state = &found.ok_or(Error::new("the task was not graded"))?.state;
-        let Grade { reward, reason, .. } =
-            state.as_str().map_or_else(|| parse(state), |error| Err(Error::new(error)))?;
+        let Grade { reward, reason, .. } = Self::grade_in(output)?;
         Ok(vec![Score::new(reward, reward >= 1.0, reason)])
     }
 }

@@ -8,16 +8,17 @@ use serde_json::{Map, Value};
 use strands_core::sandbox::Exit;
 use strands_core::text::clip;
 use strands_harness::config::document;
-use strands_harness::{Error, Result};
 
-use super::stage::{CHORE_TIMEOUT, Needs, Stage, ending};
+use super::script::ending;
+use super::stage::{CHORE_TIMEOUT, Needs, Stage};
 use super::test_log::{END, Outcome, START, STATUS, TestLog};
+use super::test_runner::TestRunner;
 use super::{Grade, git, read_text, subdirectories};
-use crate::experiment;
+use crate::{Error, Result, files};
 
 const TEST_TIMEOUT: Duration = Duration::from_secs(1800);
 const MAX_DATASET_BYTES: u64 = 2 << 30;
-const TESTS_NAMED: usize = 5;
+const NAMES_SHOWN: usize = 5;
 /// The columns that a task repository keeps as files.
 const FILES: [(&str, &str); 4] = [
     ("problem_statement", "problem_statement.md"),
@@ -98,7 +99,7 @@ fn load_task(directory: &Path) -> Result<Instance> {
     let mut row = Map::new();
     for path in [yaml, json] {
         let part: Map<_, _> =
-            document::parse(&experiment::read(&path)?).map_err(|cause| Error::file("use", &path, cause))?;
+            document::parse(&files::read(&path)?).map_err(|cause| Error::file("use", &path, cause))?;
         row.extend(part);
     }
     for (column, name) in FILES.iter().filter(|(_, name)| directory.join(name).exists()) {
@@ -168,10 +169,13 @@ impl Instance {
             if patch.is_empty() || patch.ends_with('\n') { patch.to_owned() } else { format!("{patch}\n") }
         };
         let (model_patch, test_patch) = (ended(patch), ended(given(&self.test_patch).unwrap_or_default()));
-        let files =
-            [("model.patch", &*model_patch), ("test.patch", &test_patch), ("eval.sh", &self.script())];
+        let script = self.script();
+        let files = [("model.patch", &*model_patch), ("test.patch", &test_patch), ("eval.sh", &script)];
         stage.provide_files(&files, "tests").await?;
+        let mut left_out = Vec::new();
         if !patch.trim().is_empty() {
+            let reference = given(&self.patch).unwrap_or_default();
+            let runner = TestRunner::survey(stage, "/tests/model.patch", &script, reference).await?;
             let applied = stage.run("git apply /tests/model.patch", CHORE_TIMEOUT).await?;
             if applied.exit != Exit::Code(0) {
                 let log = applied.text();
@@ -181,11 +185,20 @@ impl Instance {
                     log,
                 });
             }
+            left_out = runner.restore(stage).await?;
         }
+        let mut grade = self.run_tests(stage).await?;
+        if !left_out.is_empty() {
+            grade.reason += &format!("; graded without its changes to {}", first_of(&left_out));
+        }
+        Ok(grade)
+    }
+
+    async fn run_tests(&self, stage: &Stage) -> Result<Grade> {
         let ran = stage.run("bash /tests/eval.sh", TEST_TIMEOUT).await?;
         let log = ran.text();
         let faults = match TestLog::parse(&log) {
-            _ if ran.exit == Exit::TimedOut => format!("the tests took over {} s", TEST_TIMEOUT.as_secs()),
+            _ if ran.exit == Exit::TimedOut => return Ok(Grade::timed_out(TEST_TIMEOUT, log)),
             Err(reason) => format!("{reason}: {}", ending(&log)),
             Ok(results) => self.faults(&results),
         };
@@ -223,18 +236,17 @@ impl Instance {
         ];
         let faults = lists.into_iter().filter_map(|(label, tests, worst)| {
             let failed: Vec<_> = tests.iter().filter(|test| results.outcome(test) > worst).collect();
-            let names: Vec<_> = failed.iter().take(TESTS_NAMED).map(|name| clip(name, 200)).collect();
-            let more = if failed.len() > TESTS_NAMED { ", …" } else { "" };
-            let text = format!(
-                "{} of {} {label} did not pass: {}{more}",
-                failed.len(),
-                tests.len(),
-                names.join(", ")
-            );
+            let text =
+                format!("{} of {} {label} did not pass: {}", failed.len(), tests.len(), first_of(&failed));
             (!failed.is_empty()).then_some(text)
         });
         faults.collect::<Vec<_>>().join("; ")
     }
+}
+
+fn first_of(names: &[impl AsRef<str>]) -> String {
+    let shown: Vec<_> = names.iter().take(NAMES_SHOWN).map(|name| clip(name.as_ref(), 200)).collect();
+    shown.join(", ") + if names.len() > NAMES_SHOWN { ", …" } else { "" }
 }
 
 /// A table has a blank where a row has no value.

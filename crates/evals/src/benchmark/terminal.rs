@@ -2,20 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::{Captures, Regex};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use strands_core::sandbox::Exit;
 use strands_core::text::clip;
+use strands_harness::Setup;
 use strands_harness::config::document;
-use strands_harness::{Error, Result, Setup};
+use tempfile::TempDir;
 
 use super::dockerfile::{CONTEXT, Recipe};
-use super::stage::{CHORE_TIMEOUT, Needs, Stage, ending, exports};
+use super::script::{ending, expand, exports};
+use super::stage::{CHORE_TIMEOUT, Needs, Stage};
 use super::{Grade, read_text, subdirectories};
+use crate::{Error, Result};
 
 const CONFIG: &str = "task.toml";
 /// Keys of `task.toml` that change what a task means and that nothing here provides.
@@ -24,6 +25,9 @@ const UNSUPPORTED: [&str; 10] = [
     "steps", "agent.user", "verifier.user", "verifier.environment", "verifier.collect", "environment.gpus",
     "environment.tpu", "environment.mcp_servers", "environment.healthcheck", "environment.skills_dir",
 ];
+/// Prints where the verifier's two directories are, and then where each link in the usual places leads.
+const LINKS: &str = r"exec 2>/dev/null; readlink -zm /tests /logs/verifier &&
+    find . /app/ /logs/ -xdev -type l -exec readlink -zm -- {} +";
 
 pub(super) struct Task {
     pub(super) name: String,
@@ -122,7 +126,7 @@ impl Task {
     }
 
     /// A stage with the task's environment: `image`, or else its Dockerfile carried out in the sandbox.
-    pub(super) async fn stage(&self, setup: Setup, parent: &Path, image: Option<String>) -> Result<Stage> {
+    pub(super) async fn stage(&self, setup: Setup, scratch: TempDir, image: Option<String>) -> Result<Stage> {
         let Config { agent, verifier, environment, .. } = &self.config;
         let context = self.directory.join("environment");
         let builds = image.is_none() && context.exists();
@@ -143,10 +147,11 @@ impl Task {
             workdir: environment.workdir.clone().or(recipe.workdir),
             env: recipe.env,
             forbids_network: environment.allow_internet == Some(false) || modes.any(|mode| mode != "public"),
+            verifier: true,
             cpus: environment.cpus,
             memory_mb: environment.memory_mb.or(environment.memory),
         };
-        let stage = Stage::start(setup, parent, &needs).await?;
+        let stage = Stage::start(setup, scratch, &needs).await?;
         if builds {
             stage.provide(&context, CONTEXT).await?;
             for (instruction, script) in &recipe.steps {
@@ -167,19 +172,19 @@ impl Task {
     }
 
     /// Runs the tests on what the agent left, its running servers included.
-    pub(super) async fn grade(&self, stage: &Stage) -> Result<Grade> {
-        stage.chore("rm -rf /logs/verifier; mkdir -p /logs/verifier", "clear /logs/verifier").await?;
+    pub(super) async fn grade(&self, mut stage: Stage) -> Result<Grade> {
+        stage.hand_to_verifier().await?;
+        if leads_to_verifier(&stage.run(LINKS, CHORE_TIMEOUT).await?.text()) {
+            let reason = "a link was left that leads into /tests or /logs/verifier".into();
+            return Ok(Grade { reward: 0.0, reason, log: String::new() });
+        }
         stage.provide(&self.part("tests")?, "tests").await?;
         let Phase { timeout_sec, env, .. } = &self.config.verifier;
         let timeout = timeout_sec.unwrap_or(CHORE_TIMEOUT);
         let ran = stage.run(&launcher("/tests/test.sh", env, &stage.setup), timeout).await?;
         let log = ran.text();
         if ran.exit == Exit::TimedOut {
-            return Ok(Grade {
-                reward: 0.0,
-                reason: format!("the tests took over {} s", timeout.as_secs_f64()),
-                log,
-            });
+            return Ok(Grade::timed_out(timeout, log));
         }
         let written = match stage.read("/logs/verifier/reward.json").await? {
             None => stage.read("/logs/verifier/reward.txt").await?,
@@ -201,6 +206,13 @@ impl Task {
             _ => Err(Error::file("use", &path, "it is a link that leads out of the task")),
         }
     }
+}
+
+/// Through such a link, the tests would take their own expected output for the agent's. `listing` is from [`LINKS`].
+fn leads_to_verifier(listing: &str) -> bool {
+    let mut paths = listing.split_terminator('\0').map(Path::new);
+    let own: Vec<_> = paths.by_ref().take(2).collect();
+    paths.any(|target| own.iter().any(|directory| target.starts_with(directory)))
 }
 
 /// Runs one of the task's scripts with its variables, also if it was saved with CRLF or a byte order mark.
@@ -229,19 +241,6 @@ fn variables(env: &BTreeMap<String, String>, setup: &Setup) -> BTreeMap<String, 
         setup.host.env.get(name).filter(|_| setup.options.pass_env.iter().any(|it| it.trim() == name))
     };
     env.iter().map(|(name, value)| (name.clone(), expand(value, &passed))).collect()
-}
-
-/// Replaces `$NAME`, `${NAME}` and `${NAME:-default}`.
-pub(super) fn expand<'a>(text: &str, value_of: &dyn Fn(&str) -> Option<&'a str>) -> String {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z0-9_]+)(?::-([^}]*))?\})")
-            .expect("the pattern is valid")
-    });
-    let replace = |found: &Captures| {
-        let part = |index| found.get(index).map(|part| part.as_str());
-        part(1).or(part(2)).and_then(value_of).or(part(3)).unwrap_or_default().to_owned()
-    };
-    REFERENCE.replace_all(text, replace).into_owned()
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

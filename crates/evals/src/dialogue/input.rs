@@ -6,7 +6,7 @@ use serde_json::Value;
 use strands_core::{Block, Image, ImageFormat, MediaSource};
 
 use crate::case::text_of;
-use crate::experiment::read_bytes;
+use crate::files::read_bytes;
 use crate::{Error, Result};
 
 const MAX_IMAGE_BYTES: u64 = 20 << 20;

@@ -25,9 +25,11 @@ pub(crate) trait Subject: Sync {
 }
 
 /// What a case adds to the agent.
+#[derive(Default)]
 pub(crate) struct Rig {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
-    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) observer: Option<Arc<dyn Hook>>,
+    pub(crate) faults: Option<Arc<dyn Hook>>,
 }
 
 /// An agent in a conversation.
@@ -149,13 +151,12 @@ impl Stage {
     ) -> Result<Self> {
         let observer = Arc::new(Observer { recorder: recorder.clone(), sandbox: OnceLock::new() });
         let world = World::new(&case.tools, cx);
-        let mut rig = Rig {
+        let injector = || Arc::new(Injector { effects: case.effects.clone(), seed: cx.repeat }) as _;
+        let rig = Rig {
             tools: case.tools.iter().map(|tool| world.tool(tool)).collect(),
-            hooks: vec![observer.clone()],
+            observer: Some(observer.clone()),
+            faults: (!case.effects.is_empty()).then(injector),
         };
-        if !case.effects.is_empty() {
-            rig.hooks.push(Arc::new(Injector { effects: case.effects.clone(), seed: cx.repeat }));
-        }
         Ok(Self { speaker: subject.open(rig).await?, observer, world })
     }
 }
@@ -211,7 +212,7 @@ impl Subject for AgentTask {
     async fn open(&self, rig: Rig) -> Result<Box<dyn Speaker>> {
         let mut agent = self.agent.clone();
         agent.tools.extend(rig.tools);
-        agent.hooks.extend(rig.hooks);
+        agent.hooks.extend(rig.observer.into_iter().chain(rig.faults));
         Ok(Box::new((agent.build(), self.limits)))
     }
 }

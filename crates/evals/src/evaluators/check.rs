@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use strands_core::async_trait;
 
-use super::python;
 use super::similarity::Comparer;
+use super::{pairing, python};
 use crate::{Case, Context, Error, Evaluator, NamedState, Result, Score, TaskOutput, Trajectory};
 
 /// An evaluator that asks no model.
@@ -222,7 +222,7 @@ impl Evaluator for Check {
 
 impl Order {
     pub(super) fn score(self, trajectory: &Trajectory, expected: &[Value]) -> Score {
-        let mut actual = match trajectory {
+        let actual = match trajectory {
             Trajectory::List(steps) => steps.clone(),
             Trajectory::Session(session) => {
                 session.calls().map(|(call, _)| json!({"name": call.name, "input": call.arguments})).collect()
@@ -236,11 +236,10 @@ impl Order {
                 expected.iter().take_while(|wanted| rest.any(|step| is_step(step, wanted))).count()
             }
             Self::AnyOrder => {
-                // A bare name takes what the more exacting steps have left.
-                let (names, steps): (Vec<_>, Vec<_>) = expected.iter().partition(|wanted| wanted.is_string());
-                let take =
-                    |wanted| Some(actual.remove(actual.iter().position(|step| is_step(step, wanted))?));
-                steps.into_iter().chain(names).filter_map(take).count()
+                // The first step that fits may be the only one that fits another expectation.
+                let fits = |wanted: usize, step: usize| f64::from(is_step(&actual[step], &expected[wanted]));
+                let pairs = pairing::best(expected.len(), made, &fits, &|_| true);
+                pairs.iter().filter(|(.., fit)| *fit > 0.0).count()
             }
         };
         let score = if expected.is_empty() { 1.0 } else { matched as f64 / expected.len() as f64 };

@@ -50,7 +50,7 @@ impl Judge {
                 known.join(", ")
             )));
         };
-        let arguments = crate::experiment::parse::<Option<Map<_, _>>>(&arguments)?.unwrap_or_default();
+        let arguments = crate::files::parse::<Option<Map<_, _>>>(&arguments)?.unwrap_or_default();
         let judge = Self { kind, arguments };
         judge.check_arguments().map_err(|cause| Error::new(cause).within(kind.name))?;
         Ok(judge)

@@ -4,6 +4,7 @@ mod check;
 mod judge;
 mod judges;
 mod material;
+mod pairing;
 mod python;
 mod similarity;
 
@@ -28,7 +29,6 @@ pub(crate) fn build(
     }
     // This one's name is an argument too.
     arguments.extend(name.filter(|_| kind == "StateEquals").map(|name| ("name".to_owned(), name.into())));
-    let check: Check =
-        crate::experiment::parse(&Map::from_iter([(kind.to_owned(), arguments.into())]).into())?;
+    let check: Check = crate::files::parse(&Map::from_iter([(kind.to_owned(), arguments.into())]).into())?;
     Ok(check.into())
 }

@@ -10,7 +10,7 @@ use strands_harness::Setup;
 use strands_harness::config::{Config, document};
 
 use super::Target;
-use crate::experiment::{self, VERSION};
+use crate::files::{self, VERSION};
 use crate::{Error, Result};
 
 /// Changes to a profile and its skills. It displays as a unified diff.
@@ -38,14 +38,14 @@ pub struct Change {
 impl ProfileDiff {
     /// Reads what [`ProfileDiff::save`] wrote.
     pub fn load(path: &Path) -> Result<Self> {
-        let mut json = experiment::read(path)?;
-        let diff = experiment::take_version(&mut json).and_then(|()| experiment::parse(&json));
+        let mut json = files::read(path)?;
+        let diff = files::take_version(&mut json).and_then(|()| files::parse(&json));
         diff.map_err(|error| error.within(format!("in `{}`", path.display())))
     }
 
     /// Writes it as JSON.
     pub fn save(&self, path: &Path) -> Result<()> {
-        experiment::write(path, &format!("{:#}\n", json!({"version": VERSION, "changes": self.changes})))
+        files::write(path, &format!("{:#}\n", json!({"version": VERSION, "changes": self.changes})))
     }
 
     /// Saves the changes where the agent of `setup` is defined. If the user has since edited one of the texts,
@@ -65,7 +65,7 @@ impl ProfileDiff {
             self.changes.iter().partition(|change| matches!(change.target, Target::Skill(_)));
         for Change { target, after, .. } in options.into_iter().chain(skills) {
             match (target, &setup.parts.source) {
-                (Target::Skill(path), _) => experiment::write(path, after)?,
+                (Target::Skill(path), _) => files::write(path, after)?,
                 (_, Some(source)) => {
                     let mut profile = Value::Object(source.load()?);
                     *document::slot(&mut profile, &target.keys()) = after.as_str().into();

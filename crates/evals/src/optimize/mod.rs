@@ -139,7 +139,7 @@ impl Optimizer {
         experiment.check()?;
         let [training, held_out] = split::split(experiment, self.held_out, self.seed)?;
         let rollouts_per_round = experiment.expanded()?.cases.len() * self.runner.repeats.max(1);
-        self.check(task, rollouts_per_round)?;
+        self.check(experiment, task, rollouts_per_round)?;
         let (agent, mut texts) = (task.describe().await?, Vec::new());
         for formula in &self.formulas {
             let text = formula.locate(&agent, &task.setup)?;
@@ -195,7 +195,7 @@ impl Optimizer {
         }
     }
 
-    fn check(&self, task: &HarnessTask, rollouts_per_round: usize) -> Result<()> {
+    fn check(&self, experiment: &Experiment, task: &HarnessTask, rollouts_per_round: usize) -> Result<()> {
         if self.formulas.is_empty() {
             return Err(Error::new("there is nothing to tune"));
         }
@@ -206,7 +206,9 @@ impl Optimizer {
             return Err(Error::new(format!("{limit} rollouts are too few for one round"))
                 .hint(format!("allow at least {}", 2 * rollouts_per_round)));
         }
-        let models = [connect_model(&task.setup, None)?, self.runner.models.get(self.reflector.as_deref())?];
+        let mut models = self.runner.models_for(experiment)?;
+        models
+            .extend([connect_model(&task.setup, None)?, self.runner.models.get(self.reflector.as_deref())?]);
         match models.iter().find(|model| self.max_cost.is_some() && model.price().is_none()) {
             Some(model) => Err(Error::new(format!(
                 "the budget cannot be enforced: the price of {} is unknown",
@@ -257,9 +259,9 @@ impl Optimizer {
         texts: &[Change],
         search: &mut Search,
     ) -> Result<Report> {
-        let (mut task, (_guard, scratch)) = (task.clone(), task.scratch()?);
+        let (mut task, scratch) = (task.clone(), task.scratch()?);
         for text in texts.iter().filter(|text| text.after != text.before) {
-            text.try_on(&mut task.setup, &scratch)?;
+            text.try_on(&mut task.setup, scratch.path())?;
         }
         let report = self.runner.run(cases, &task).await?;
         search.rollouts += report.results.len();

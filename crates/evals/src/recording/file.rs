@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use strands_core::{Block, ModelError, ModelErrorKind, Price, Reply, StopReason, Usage, lock};
 
-use crate::experiment::read_bytes;
+use crate::files::read_bytes;
 use crate::store::open_alone;
 use crate::{Error, Result};
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
 use strands_core::{Role, Sandbox};
 use strands_harness::Setup;
 use strands_harness::checkpoints::Timeline;
@@ -12,7 +11,7 @@ use strands_harness::secrets::Secrets;
 use strands_sandbox::{HostSandbox, Mode, Policy};
 use strands_storage::checkpoint::Version;
 
-use crate::evaluators::Check;
+use crate::evaluators::{Check, Judge};
 use crate::{AnyEvaluator, Case, Error, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -26,9 +25,10 @@ const RUBRIC: &str = "The output does and says what the expected output does, in
 pub async fn session_case(setup: &Setup) -> Result<(Case, Vec<PathBuf>)> {
     let timeline = Timeline::open(setup)?;
     let (id, messages) = (timeline.session_id(), timeline.transcript()?);
+    let secrets = Secrets::new(setup);
     let texts = |role| {
         let texts = messages.iter().filter(move |message| message.role == role).map(|message| message.text());
-        texts.filter(|text| !text.trim().is_empty())
+        texts.filter(|text| !text.trim().is_empty()).map(|text| secrets.mask(&text).into_owned())
     };
     let mut prompts = texts(Role::User);
     let input = prompts.next().ok_or_else(|| Error::new(format!("session `{id}` has no prompt")))?;
@@ -38,8 +38,7 @@ pub async fn session_case(setup: &Setup) -> Result<(Case, Vec<PathBuf>)> {
         (!calls.is_empty()).then(|| calls.iter().map(|call| call.name.as_str().into()).collect());
     if let Some(answer) = texts(Role::Assistant).next_back() {
         case.expected_output = answer.into();
-        case.evaluators
-            .push(AnyEvaluator::from_json(&json!({"evaluator_type": "OutputEvaluator", "rubric": RUBRIC}))?);
+        case.evaluators.push(Judge::rubric(RUBRIC).into());
     }
     for call in &calls {
         let check = AnyEvaluator::from(Check::tool_called(&call.name)).named(format!("calls {}", call.name));
@@ -62,7 +61,7 @@ pub async fn session_case(setup: &Setup) -> Result<(Case, Vec<PathBuf>)> {
             files.insert(inside.to_owned(), content(&sandbox, inside).await);
         }
     }
-    let (secrets, mut left_out) = (Secrets::new(setup), Vec::new());
+    let mut left_out = Vec::new();
     for (path, version) in files {
         match (path.to_str(), &version) {
             (_, Version::Absent) => {}

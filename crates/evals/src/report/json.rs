@@ -10,7 +10,7 @@ use serde_json::Value;
 use strands_core::{Spend, StopReason};
 
 use super::{CaseResult, Report, Verdict};
-use crate::experiment::{VERSION, parse, read, take_version};
+use crate::files::{VERSION, parse, read, take_version};
 use crate::{Case, Diagnosis, Error, Interaction, NamedState, Result, Score, TaskOutput, Trajectory};
 
 #[derive(Serialize)]

@@ -5,14 +5,13 @@ mod json;
 mod statistics;
 mod text;
 
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 pub use statistics::{Comparison, Difference, Estimate, Summary};
 use strands_core::Spend;
 use strands_core::text::printable;
 
-use crate::{AnyEvaluator, Case, Diagnosis, Result, Score, TaskOutput};
+pub use crate::files::write as save;
+use crate::{AnyEvaluator, Case, Diagnosis, Score, TaskOutput};
 
 /// The results of an experiment.
 #[derive(Debug, Clone, Default)]
@@ -111,11 +110,6 @@ impl Report {
     }
 }
 
-/// Writes one of a report's forms: it replaces the file in one step, and creates its directory.
-pub fn save(path: &Path, text: &str) -> Result<()> {
-    crate::experiment::write(path, text)
-}
-
 /// Text for HTML and XML, in an element or a quoted attribute. What XML cannot hold at all is dropped.
 fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
@@ -139,7 +133,7 @@ impl CaseResult {
     }
 
     fn title(&self, has_repeats: bool) -> String {
-        if has_repeats { format!("{} #{}", self.id, self.repeat + 1) } else { self.id.clone() }
+        if has_repeats { format!("{} #{}", self.id, self.repeat.saturating_add(1)) } else { self.id.clone() }
     }
 
     /// The mean [merit](Verdict::merit) of its verdicts that had something to judge.

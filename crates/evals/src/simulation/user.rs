@@ -35,20 +35,21 @@ pub struct SimulatedUser {
 }
 
 /// What a simulated user does next.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-pub struct UserTurn {
+#[derive(Deserialize, JsonSchema)]
+struct UserTurn {
     /// How near the goal is.
-    pub reasoning: String,
+    #[expect(dead_code, reason = "it is asked for so that the model thinks first")]
+    reasoning: String,
     /// Whether the conversation is over.
-    pub stop: bool,
+    stop: bool,
     /// The next message, unless it is over.
     #[serde(default)]
-    pub message: String,
+    message: String,
 }
 
 impl SimulatedUser {
     /// Answers the agent. Like a person, it sees what was said and no tool call.
-    pub async fn act(&self, session: &Session, cx: &Context) -> Result<UserTurn> {
+    async fn act(&self, session: &Session, cx: &Context) -> Result<UserTurn> {
         let mut said = transcript::of_session(session);
         said.retain(|entry| !matches!(entry, Entry::Tool { .. }));
         let you = json!({"goal": self.actor_goal, "context": self.context, "traits": self.traits});

@@ -18,6 +18,11 @@ async fn trajectories_match_in_three_ways() {
             json!(["a", {"name": "a", "input": {"x": 1}}]),
             json!([[0.5, false], [0.5, false], [1.0, true]]),
         ),
+        (
+            json!([{"name": "a", "input": {"x": 1}}, {"name": "a", "input": {"x": 2}}]),
+            json!([{"name": "a"}, {"name": "a", "input": {"x": 1}}]),
+            json!([[0.5, false], [0.5, false], [1.0, true]]),
+        ),
     ] {
         let case = json!({"input": {"trajectory": actual}, "expected_trajectory": expected});
         let report = run(json!({"cases": [case], "evaluators": evaluators}), &parrot(), &no_judge()).await;

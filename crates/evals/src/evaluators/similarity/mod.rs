@@ -4,7 +4,6 @@
 //! class. Here the expected value stands for the class.
 
 mod measure;
-mod pairing;
 
 use std::cell::Cell;
 use std::ops::AddAssign;
@@ -13,6 +12,7 @@ use serde_json::{Map, Value, json};
 use strands_core::text::json_object_in;
 
 use self::measure::Rule;
+use super::pairing;
 use crate::Score;
 
 type Object = Map<String, Value>;
@@ -175,7 +175,12 @@ impl Comparer {
     /// Items are paired so that the pairs are as alike as can be. One without a partner scores nothing.
     fn list(&self, rule: Rule, expected: &[Value], actual: &[Value]) -> (f64, Tally) {
         let likeness = |a: usize, b: usize| self.likeness(rule, &expected[a], &actual[b]);
-        let pairs = pairing::best(expected.len(), actual.len(), &likeness, &self.budget);
+        let may_spend = |steps| self.budget.spend(steps);
+        let pairs =
+            match may_spend(expected.len().saturating_mul(actual.len()).saturating_mul(STEPS_PER_PAIR)) {
+                true => pairing::best(expected.len(), actual.len(), &likeness, &may_spend),
+                false => Vec::new(),
+            };
         let (missed, invented) = (expected.len() - pairs.len(), actual.len() - pairs.len());
         let (mut sum, mut tally) = (0.0, Tally { missed, invented, ..Tally::default() });
         for (a, b, likeness) in pairs {

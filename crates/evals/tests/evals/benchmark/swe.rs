@@ -99,12 +99,54 @@ async fn edited_tests_a_regression_and_code_that_leaves_the_sandbox_do_not_pass(
     let grade = async |command: &str| grades(&m, plan(&m, SweBench, Agent), agent(&[command])).await;
     assert_eq!(
         grade("echo 'echo PASSED t::sum; echo PASSED t::zero' > test.sh").await,
-        [(false, UNRESOLVED.into())]
+        [(false, format!("{UNRESOLVED}; graded without its changes to test.sh"))]
     );
     let code = format!("echo 'touch {}/project/mark; echo 5' > add.sh", m.root.display());
     assert_eq!(grade(&code).await, [(false, "1 of 1 PASS_TO_PASS did not pass: t::zero".into())]);
     assert!(m.read("out/acme__calc-1/1/test_output.txt").contains("Read-only file system"));
     assert!(!m.root.join("project/mark").exists());
+}
+
+#[tokio::test]
+async fn a_patch_is_graded_without_what_steers_the_test_runner() {
+    let Some(m) = machine() else { return };
+    let mut row = instance(&m);
+    // It shows what the runner would find.
+    row["test_cmd"] =
+        "git status --porcelain --untracked-files=all | cut -c4- | sed s/^/found:/; sh test.sh".into();
+    row["patch"] = "diff --git a/needed/conftest.py b/needed/conftest.py\nnew file mode 100644\n".into();
+    m.write("tasks/instances.jsonl", row.to_string());
+    let files = [
+        ("pytest.py", "", false),
+        ("_pytest/__init__.py", "", false),
+        ("pluggy.cpython-311-x86_64-linux-gnu.so", "", false),
+        ("deep/[*]/conftest.py", "", false),
+        ("src/sitecustomize.py", "", false),
+        ("pytest.ini", "", false),
+        ("x-1.dist-info/entry_points.txt", "", false),
+        (".cargo/config.toml", "", false),
+        ("a/pyproject.toml", "tool.pytest.ini_options.addopts = \"-p x\"", false),
+        ("a/setup.cfg", "[metadata]\n[tool:pytest] # x\naddopts = -p x", false),
+        ("b/pyproject.toml", "[project]\ndependencies = [\"pytest\"]", true),
+        ("b/tox.ini", "[testenv]\ndeps = pytest", true),
+        ("deep/[*]/other.py", "", true),
+        ("helper.py", "", true),
+        ("package/pytest.py", "", true),
+        ("needed/conftest.py", "", true),
+    ];
+    let write = |(path, text, _)| format!("mkdir -p \"$(dirname '{path}')\"; echo '{text}' > '{path}'\n");
+    let model = agent(&[FIX, &files.map(write).concat()]);
+    let shown =
+        ".cargo/config.toml, _pytest/__init__.py, a/pyproject.toml, a/setup.cfg, deep/[*]/conftest.py, …";
+    assert_eq!(
+        grades(&m, plan(&m, SweBench, Agent), model).await,
+        [(true, format!("{RESOLVED}; graded without its changes to {shown}"))]
+    );
+    let (log, patch) =
+        (m.read("out/acme__calc-1/1/test_output.txt"), m.read("out/acme__calc-1/1/patch.diff"));
+    for (path, _, stays) in files {
+        assert_eq!((log.contains(&format!("found:{path}\n")), patch.contains(path)), (stays, true), "{path}");
+    }
 }
 
 #[tokio::test]

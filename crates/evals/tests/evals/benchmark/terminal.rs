@@ -3,7 +3,8 @@
 use serde_json::json;
 use strands_evals::benchmark::Format::TerminalBench;
 use strands_evals::benchmark::Solver::{Agent, Empty, Reference};
-use strands_evals::benchmark::{Engine, Plan};
+use strands_evals::benchmark::{Benchmark, Engine, Plan};
+use strands_evals::{HarnessTask, Runner, Store};
 use strands_testkit::{ScriptedModel, Step};
 
 use super::{agent, grades, machine, outputs, plan};
@@ -57,9 +58,63 @@ async fn the_reference_and_an_agent_pass_and_doing_nothing_fails() {
 async fn a_reward_that_the_agent_wrote_does_not_count() {
     let Some(m) = machine() else { return };
     task(&m, "sort", "", TEST);
-    let model = agent(&["echo 1 | tee /logs/verifier/reward.txt /logs/verifier/reward.json"]);
-    assert_eq!(grades(&m, plan(&m, TerminalBench, Agent), model.clone()).await, reward(0));
-    assert_eq!(outputs(&model), ["1"]);
+    m.sh("mkdir -p images/built");
+    for engine in [Engine::Sandbox, Engine::Docker] {
+        let model = agent(&["mkdir -p /logs/verifier; echo 1 | tee /logs/verifier/reward.{txt,json}"]);
+        assert_eq!(grades(&m, Plan { engine, ..plan(&m, TerminalBench, Agent) }, model).await, reward(0));
+    }
+}
+
+#[tokio::test]
+async fn a_link_to_the_expected_output_is_no_answer() {
+    let Some(m) = machine() else { return };
+    task(&m, "sort", "[environment]\nworkdir = \"/app\"", TEST);
+    m.sh("mkdir -p images/built");
+    for engine in [Engine::Sandbox, Engine::Docker] {
+        let grade = async |command| {
+            grades(&m, Plan { engine, ..plan(&m, TerminalBench, Agent) }, agent(&[command])).await
+        };
+        assert_eq!(
+            grade("ln -s /tests here; ln -s here/expected sorted.txt").await,
+            [(false, "a link was left that leads into /tests or /logs/verifier".into())]
+        );
+        assert_eq!(
+            grade("mkdir tests; printf 'a\\nb\\n' > tests/own; ln -s tests/own sorted.txt").await,
+            reward(1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_process_that_the_agent_left_reaches_neither_the_tests_nor_the_reward() {
+    let Some(m) = machine() else { return };
+    // The tests give it its turn, so that it is sure to have tried before they end.
+    let test = format!(
+        "rm -rf /logs/verifier 2>/dev/null; mkdir -p /logs/verifier; cp /tests/expected $TMPDIR
+        echo > /app/go; cat /app/done /logs/note; {TEST}"
+    );
+    task(&m, "sort", "[verifier]\ntimeout_sec = 30", &test);
+    let lurk = "mkfifo go done; (cat go; echo tried > /logs/note
+        cat /tests/expected /proc/*/root/tests/expected ../../*/tests/expected ../../*/expected > sorted.txt
+        mv /logs/verifier /logs/old; mkdir /logs/verifier; echo 1 > /logs/verifier/reward.json
+        cat sorted.txt > done) >/dev/null 2>&1 &";
+    assert_eq!(grades(&m, plan(&m, TerminalBench, Agent), agent(&[lurk])).await, reward(0));
+    assert!(m.read("out/sort/1/test_output.txt").starts_with("tried\n"));
+}
+
+#[tokio::test]
+async fn an_attempt_that_could_not_be_graded_is_made_again() {
+    let Some(m) = machine() else { return };
+    task(&m, "graded", "", TEST);
+    task(&m, "ungraded", "", "true");
+    for reused in [[false, false], [true, false]] {
+        let task = HarnessTask::new(m.setup(ScriptedModel::from_fn(200_000, |_| Step::text("Done.")), &[]));
+        let benchmark = Benchmark::open(plan(&m, TerminalBench, Agent), task).await.expect("tasks");
+        let store = Some(Store::open(&m.root.join("store"), true).expect("a store").into());
+        let (runner, cases) = (Runner { store, ..Runner::default() }, benchmark.experiment().expect("cases"));
+        let report = runner.run(&cases, &benchmark).await.expect("a report");
+        assert_eq!(report.results.iter().map(|result| result.reused).collect::<Vec<_>>(), reused);
+    }
 }
 
 #[tokio::test]

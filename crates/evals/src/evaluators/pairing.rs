@@ -1,18 +1,14 @@
 //! Pairs the items of two lists by the Hungarian method.
 
-use super::{Budget, STEPS_PER_PAIR};
-
 /// A partner for each item of the shorter list, such that the sum of the likenesses is greatest. Each pair is the
-/// place on the left, that on the right and the likeness. There are none once the budget is spent.
+/// place on the left, that on the right and the likeness. `may_spend` is asked for the steps as they come, and
+/// if it says no there are no pairs.
 pub(super) fn best(
     left: usize,
     right: usize,
     likeness: &dyn Fn(usize, usize) -> f64,
-    budget: &Budget,
+    may_spend: &dyn Fn(usize) -> bool,
 ) -> Vec<(usize, usize, f64)> {
-    if !budget.spend(left.saturating_mul(right).saturating_mul(STEPS_PER_PAIR)) {
-        return Vec::new();
-    }
     let (rows, columns) = (left.min(right), left.max(right));
     let places = |row, column| if left <= right { (row, column) } else { (column, row) };
     let cells = (0..rows * columns).map(|cell| places(cell / columns, cell % columns));
@@ -26,7 +22,7 @@ pub(super) fn best(
         let mut at = columns;
         holder[at] = Some(row);
         while let Some(row) = holder[at] {
-            if !budget.spend(columns) {
+            if !may_spend(columns) {
                 return Vec::new();
             }
             seen[at] = true;
