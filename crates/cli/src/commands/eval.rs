@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use strands_evals::benchmark::Benchmark;
 use strands_evals::report::{self, Comparison};
 use strands_evals::{Confidence, Diagnoser, Experiment, HarnessTask, Progress, Report, Runner, Store, Task};
 use strands_harness::{Error, Result, Setup};
 
+use super::pace::Pace;
 use super::{benchmark, recording};
 use crate::console;
 use crate::signals::Signals;
@@ -69,7 +69,7 @@ struct Running {
     /// Run only the cases whose name holds TEXT; repeatable
     #[arg(long, value_name = "TEXT")]
     case: Vec<String>,
-    /// Have that model find the causes of failures
+    /// Have the judges' model find the causes of failures
     #[arg(long, value_name = "WHEN", value_parser = ["on_failure", "always"])]
     diagnose: Option<String>,
     /// The least sure findings to keep: low, medium or high [default: medium]
@@ -81,24 +81,6 @@ struct Running {
     /// Reuse nothing from earlier runs
     #[arg(long)]
     fresh: bool,
-}
-
-/// The flags that `strands optimize` has too.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Running")]
-pub(super) struct Pace {
-    /// How many cases run at once
-    #[arg(long, value_name = "N", default_value = "10")]
-    max_workers: NonZeroUsize,
-    /// How often each case runs
-    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=1000))]
-    repeats: u16,
-    /// How long the agent, or a judge, may take over a case
-    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = clap::value_parser!(u64).range(1..))]
-    timeout: u64,
-    /// The model for judges and simulators that name none [default: the agent's]
-    #[arg(long, value_name = "MODEL")]
-    judge_model: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -186,6 +168,7 @@ async fn conduct(
 ) -> Result<ExitCode> {
     let Args { file, running, reporting, .. } = args;
     running.select(&mut experiment)?;
+    let runner = args.pace.runner(agent)?;
     let task = benchmark.map_or(agent as &dyn Task, |benchmark| benchmark);
     // A reused answer would be missing from a recording, and would not test a replay.
     let reuses = !running.fresh && !args.recording.is_chosen();
@@ -198,14 +181,20 @@ async fn conduct(
         }),
         store: Some(store.clone()),
         on_progress: Some(Arc::new(watcher(done.clone(), shows_bar))),
-        ..args.pace.runner(agent)
+        ..runner
     };
     let mut signals = Signals::catch()?;
     if shows_bar {
         draw("Starting the first cases");
     }
+    let run = async {
+        if !args.recording.is_replay() {
+            args.pace.try_models(&runner, &experiment, agent, None).await?;
+        }
+        runner.run(&experiment, task).await
+    };
     let ran = tokio::select! {
-        report = runner.run(&experiment, task) => Ok(report),
+        report = run => Ok(report),
         status = signals.next() => Err(status),
     };
     if shows_bar {
@@ -242,18 +231,6 @@ async fn conduct(
 fn runtime_error(error: &Error) -> ExitCode {
     console::report(error);
     RUNTIME_ERROR.into()
-}
-
-impl Pace {
-    pub(super) fn runner(&self, agent: &HarnessTask) -> Runner {
-        Runner {
-            workers: self.max_workers.get(),
-            repeats: self.repeats.into(),
-            timeout: Some(Duration::from_secs(self.timeout)),
-            models: agent.models(self.judge_model.clone()),
-            ..Runner::default()
-        }
-    }
 }
 
 impl Running {

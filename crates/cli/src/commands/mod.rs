@@ -11,6 +11,7 @@ mod mcp;
 mod memory;
 mod models;
 mod optimize;
+mod pace;
 mod recording;
 mod rewind;
 mod run;

@@ -10,7 +10,7 @@ use strands_evals::optimize::{Decision, Ending, Formula, Optimizer, ProfileDiff,
 use strands_evals::{Experiment, HarnessTask};
 use strands_harness::{Error, Result, Setup};
 
-use super::eval::Pace;
+use super::pace::Pace;
 use super::recording;
 use crate::console;
 use crate::signals::Signals;
@@ -79,9 +79,12 @@ pub(super) async fn run(args: Args, mut setup: Setup) -> Result<ExitCode> {
     }
     // It holds the expected answers.
     setup.options.hidden.push(file);
+    let is_replay = recording.is_replay();
     let recording = recording.install(&mut setup, &[&output])?;
     let task = HarnessTask::new(setup);
-    let path = output.clone();
+    let (runner, path) = (pace.runner(&task)?, output.clone());
+    let reflector = searching.reflect_model.as_deref().map(|name| runner.models.get(Some(name)));
+    let reflector = reflector.transpose().map_err(|error| error.within("--reflect-model"))?;
     let optimizer = Optimizer {
         formulas: searching.tune,
         reflector: searching.reflect_model,
@@ -91,11 +94,17 @@ pub(super) async fn run(args: Args, mut setup: Setup) -> Result<ExitCode> {
         max_rollouts: searching.max_rollouts,
         max_cost: searching.budget,
         on_step: Some(Arc::new(move |search: &Search| step(search, &path))),
-        ..Optimizer::new(pace.runner(&task))
+        ..Optimizer::new(runner)
     };
     let mut signals = Signals::catch()?;
+    let search = async {
+        if !is_replay {
+            pace.try_models(&optimizer.runner, &experiment, &task, reflector).await?;
+        }
+        optimizer.run(&experiment, &task).await
+    };
     let search = tokio::select! {
-        search = optimizer.run(&experiment, &task) => search?,
+        search = search => search?,
         status = signals.next() => {
             console::note(&format!("stopped; any change that was kept is in {}", output.display()));
             return Ok(status.into());
@@ -122,7 +131,14 @@ fn step(search: &Search, output: &Path) -> strands_evals::Result<()> {
         return Ok(console::say(&start)?);
     };
     let outcome = match decision {
-        Decision::Kept(new) => search.diff.save(output).map(|()| format!("kept: {}", scores(*new)))?,
+        Decision::Kept(new) => {
+            if let Err(error) = search.diff.save(output) {
+                // It has been paid for.
+                console::say(&spelled_out(&search.diff.to_string()))?;
+                return Err(error);
+            }
+            format!("kept: {}", scores(*new))
+        }
         Decision::Overfitted(new) => format!("rejected, no better on the held-out cases: {}", scores(*new)),
         Decision::NoBetter(training) => format!("rejected: training {training:.2}"),
         Decision::Repeated => "skipped, as it was tried before".into(),

@@ -26,6 +26,10 @@ impl Args {
         self.record.is_some() || self.replay.is_some()
     }
 
+    pub(super) fn is_replay(&self) -> bool {
+        self.replay.is_some()
+    }
+
     /// Puts the recording, if there is one, before the models of `setup`. The command will write `outputs`.
     pub(super) fn install(&self, setup: &mut Setup, outputs: &[&PathBuf]) -> Result<Option<Arc<Recording>>> {
         let Some(path) = self.record.as_ref().or(self.replay.as_ref()) else { return Ok(None) };

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use strands_testkit::{Request, Response, Server};
 
-use crate::support::{World, call, say, shell, texts};
+use crate::support::{World, call, say, shell, texts, wait_until};
 
 /// Runs a prompt that starts with `$` as a command and answers with the result. Any other it says back.
 fn obey(request: &Request) -> Response {
@@ -135,6 +135,61 @@ fn exit_statuses_are_those_of_strands_evals() {
         let ran = world.run(&model, &args);
         assert!(ran.status == status && ran.stderr.contains(message), "{args:?}: {ran:?}");
     }
+}
+
+#[test]
+fn a_killed_run_leaves_no_workspace_behind() {
+    let (world, model) = (World::new(), Server::new(obey));
+    let case = json!({"input": "$ mkdir locked; touch locked/a; chmod a-w locked", "follow_ups": ["more"]});
+    let stalling = json!({"input": "$ touch started; sleep 60"});
+    world.write("cases.json", json!({"cases": [case, stalling], "evaluators": ["Equals"]}).to_string());
+    let mut child =
+        world.command(&model, &["eval", "cases.json", "--max-workers", "1"]).spawn().expect("it starts");
+    let temp = world.root.join("tmp");
+    let below = |path: &std::path::Path| entries(path).iter().map(|name| path.join(name)).collect::<Vec<_>>();
+    let has_started =
+        || below(&temp).iter().flat_map(|run| below(run)).any(|case| case.join("started").exists());
+    wait_until("the second case has started", has_started);
+    child.kill().and_then(|()| child.wait()).expect("it is killed");
+    wait_until("the temporary directory is empty", || entries(&temp).is_empty());
+}
+
+#[test]
+fn a_model_that_cannot_be_used_is_refused_before_the_agent_works() {
+    let world = World::new();
+    let model = Server::new(|request| match request.json()["model"].as_str() {
+        Some("typo") => Response::json(404, &json!({"error": {"message": "no such model"}})),
+        _ => say("a"),
+    });
+    world.write("plain.json", echoes(&["a", "b"]));
+    let judged = |name: &str| {
+        let judge = json!({"evaluator_type": "HelpfulnessEvaluator", "model": name});
+        let held_out = json!({"input": "b", "metadata": {"split": "test"}, "evaluators": [judge]});
+        json!({"cases": [{"input": "a", "evaluators": ["Equals"]}, held_out]}).to_string()
+    };
+    world.write("typo.json", judged("litellm/typo"));
+    world.write("unpriced.json", judged("litellm/other"));
+    world.config(json!({"models": {"litellm/test": {"price": {"input": 1, "output": 1}}}}));
+    for (args, status, message) in [
+        ("eval plain.json --judge-model nowhere/x", 2, "--judge-model: "),
+        ("eval plain.json --judge-model litellm/typo", 3, "cannot use litellm/typo: "),
+        ("eval typo.json", 3, "no such model"),
+        ("optimize plain.json --judge-model nowhere/x --reflect-model litellm/test", 1, "--judge-model: "),
+        ("optimize plain.json --reflect-model nowhere/x", 1, "--reflect-model: "),
+        ("optimize plain.json --reflect-model litellm/typo", 1, "cannot use litellm/typo: "),
+        ("optimize typo.json", 1, "cannot use litellm/typo: "),
+        ("optimize unpriced.json --budget 1", 1, "the price of litellm/other is unknown"),
+    ] {
+        let ran = world.run(&model, &args.split(' ').collect::<Vec<_>>());
+        assert!(ran.status == status && ran.stderr.contains(message), "{args}: {ran:?}");
+    }
+    assert!(model.requests().iter().all(|request| request.json()["model"] != "test"));
+
+    let args = ["eval", "plain.json", "--judge-model", "litellm/other", "--exit-zero"];
+    world.run(&model, &[&args[..], &["--record", "tape"]].concat()).ok();
+    let count = model.requests().len();
+    world.run(&model, &[&args[..], &["--replay", "tape"]].concat()).ok();
+    assert_eq!(model.requests().len(), count);
 }
 
 #[test]

@@ -83,3 +83,13 @@ fn no_result_replaces_the_recording() {
     }
     assert_eq!(world.read("tape"), tape);
 }
+
+#[test]
+fn a_change_that_cannot_be_saved_is_shown() {
+    let (world, model) = shouting();
+    let ran = world.run(&model, &["optimize", "cases.yaml", "-o", "cases.yaml/result.json"]);
+    assert!(
+        ran.status == 1 && ran.stdout.contains("+Shout.") && ran.stderr.contains("cannot write"),
+        "{ran:?}"
+    );
+}
