@@ -18,7 +18,7 @@ A file:
     - {id: review, instructions: Answer APPROVED or say what is wrong., tools: [read, shell]}
   edges:
     - {from: write, to: review}
-    - {from: review, to: write, unless: APPROVED}
+    - {from: review, to: write, unless: ^APPROVED}
   entry: write
 
 To resume a run, give the file again with --continue or --session-id.";
