@@ -6,12 +6,14 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde_json::Value;
 use strands_core::text::error_chain;
 use strands_core::{
     Access, AgentBuilder, Block, Message, ModelError, ModelErrorKind, ModelRequest, Reply, RequestCache,
-    RetryPolicy, Run, StopReason, ToolResult, ToolSpec, ToolUse, lock,
+    RetryPolicy, Run, StopReason, Tool, ToolContext, ToolError, ToolResult, ToolSpec, ToolUse, lock,
 };
 use strands_multiagent::{NodeContext, NodeOutcome};
+use strands_secrets::refuse_masks;
 use temporalio_client::WorkflowQueryOptions;
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
@@ -53,7 +55,7 @@ impl Activities {
     ) -> Result<ModelAnswer, ActivityError> {
         let run = Run::default();
         let answer = attend(&ctx, &run, run.cancel.run_until_cancelled(self.ask(&ctx, task))).await?;
-        answer.ok_or_else(ActivityError::cancelled)?.map_err(model_failure)
+        answer.ok_or_else(ActivityError::cancelled)?.map_err(|error| self.model_failure(error))
     }
 
     #[activity(name = "strands.tool")]
@@ -74,7 +76,7 @@ impl Activities {
             AgentBuilder { tools: Vec::new(), hooks: Vec::new(), middleware: Vec::new(), ..agent.clone() };
         let run = Run::default();
         let cx = bare.build().tool_context(&id, &run);
-        let result = attend(&ctx, &run, cx.run_deferred(&**tool, input)).await?;
+        let result = attend(&ctx, &run, self.call(&cx, &**tool, input)).await?;
         Ok(match measure("its result", &result) {
             Ok(_) => result,
             Err(cause) => ToolResult::error(id, format!("The call ran, but {cause}. Ask for less.")),
@@ -136,6 +138,29 @@ impl Activities {
             ModelAnswer { content, stop_reason, usage, cost, context_window: model.context_window().await? };
         measure("the model's reply", &answer).map_err(fatal)?;
         Ok(answer)
+    }
+
+    fn model_failure(&self, ModelError { kind, message, hint, retry_after }: ModelError) -> ActivityError {
+        let name = FAILURE_TYPES.iter().find(|(own, _)| *own == kind).map(|(_, name)| (*name).to_owned());
+        let mut text = [message].into_iter().chain(hint).collect::<Vec<_>>().join("; ");
+        if let Some(masker) = &self.registry.masker {
+            masker.mask_string(&mut text);
+        }
+        let failure = ApplicationFailure::builder(text)
+            .maybe_type_name(name)
+            .non_retryable(!matches!(kind, ModelErrorKind::Throttled | ModelErrorKind::Transient))
+            .maybe_next_retry_delay(retry_after.map(|asked| asked.min(RetryPolicy::default().max_delay)));
+        ActivityError::application(failure.build())
+    }
+
+    async fn call(&self, cx: &ToolContext, tool: &dyn Tool, input: Value) -> ToolResult {
+        let Some(masker) = &self.registry.masker else { return cx.run_deferred(tool, input).await };
+        if let Err(ToolError(reason)) = refuse_masks(cx, tool, &input).await {
+            return ToolResult::error(&cx.tool_use_id, reason);
+        }
+        let mut result = cx.run_deferred(tool, input).await;
+        masker.mask_result(&mut result);
+        result
     }
 
     fn take_copy(&self, key: (Option<String>, u64)) -> Replica {
@@ -209,16 +234,6 @@ impl Drop for AbortOnDrop {
     fn drop(&mut self) {
         self.0.abort();
     }
-}
-
-fn model_failure(ModelError { kind, message, hint, retry_after }: ModelError) -> ActivityError {
-    let name = FAILURE_TYPES.iter().find(|(own, _)| *own == kind).map(|(_, name)| (*name).to_owned());
-    let text = [message].into_iter().chain(hint).collect::<Vec<_>>().join("; ");
-    let failure = ApplicationFailure::builder(text)
-        .maybe_type_name(name)
-        .non_retryable(!matches!(kind, ModelErrorKind::Throttled | ModelErrorKind::Transient))
-        .maybe_next_retry_delay(retry_after.map(|asked| asked.min(RetryPolicy::default().max_delay)));
-    ActivityError::application(failure.build())
 }
 
 fn refusal(cause: String) -> ActivityError {

@@ -32,3 +32,4 @@ mod workflow;
 
 pub use client::{Error, RunOptions, Temporal};
 pub use registry::Registry;
+pub use strands_secrets::Masker;

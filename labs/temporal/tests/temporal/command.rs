@@ -199,6 +199,70 @@ fn tools_are_confined_and_no_key_reaches_the_history() {
 }
 
 #[test]
+fn secrets_are_masked_before_the_history_and_masks_are_never_written_back() {
+    const TOKEN: &str = "token-for-commands-9876543210";
+    const CLOUD_KEY: &str = "key-of-a-cloud-namespace-42";
+    let Some(cluster) = Cluster::start(|role, results, _| match results.len() {
+        _ if role == "fail" => Response::json(400, &json!({"error": {"message": format!("no {TOKEN}")}})),
+        0 => call("shell", json!({"command": "echo $NPM_TOKEN"})),
+        1 => call("read", json!({"path": "keys"})),
+        2 => call("write", json!({"path": "keys", "content": "[secret:LITELLM_API_KEY]"})),
+        3 => call("shell", json!({"command": "echo '[secret:NPM_TOKEN]' > keys"})),
+        4 => call("edit", json!({"path": "keys", "old_str": "old", "new_str": "new"})),
+        _ => say("Done."),
+    }) else {
+        return;
+    };
+    let path = |name: &str| cluster.workspace.path().join(name);
+    fs::write(path("keys"), format!("old {KEY} {CLOUD_KEY}")).unwrap();
+    fs::write(path("temporal.toml"), format!("[profile.cloud]\napi_key = '{CLOUD_KEY}'")).unwrap();
+    fs::write(path("team.yaml"), "{type: graph, nodes: [{id: a, instructions: fail}]}").unwrap();
+    let variables = [("NPM_TOKEN", TOKEN), ("TEMPORAL_CONFIG_FILE", "temporal.toml")];
+    let _worker = cluster.worker_with(&variables, &["--pass-env", "OTHER,NPM_TOKEN", "team.yaml"]);
+    assert_eq!(cluster.run(&["run", "agent", "Look.", "--id", "r"]), Ok("Done.".into()));
+
+    let seen = results(&cluster.model.requests()[5]);
+    assert!(seen[0].contains("[secret:NPM_TOKEN]"), "{seen:?}");
+    assert!(seen[1].contains("old [secret:LITELLM_API_KEY] [secret:TEMPORAL_API_KEY]"), "{seen:?}");
+    assert!(seen[2..4].iter().all(|result| result.contains("is not real text")), "{seen:?}");
+    assert_eq!(fs::read_to_string(path("keys")).unwrap(), format!("new {KEY} {CLOUD_KEY}"));
+    let history = cluster.temporal.cli(&["workflow", "show", "--detailed", "-w", "r"]).unwrap();
+    assert!(history.contains("[secret:NPM_TOKEN]"), "{history}");
+    assert!(![TOKEN, KEY, CLOUD_KEY].iter().any(|secret| history.contains(secret)), "{history}");
+    let failure = cluster.run(&["run", "team", "Go."]).unwrap_err();
+    assert!(failure.contains("no [secret:NPM_TOKEN]"), "{failure}");
+}
+
+#[test]
+fn the_workers_tools_bound_those_of_every_agent() {
+    let Some(cluster) = Cluster::start(|_, _, request| {
+        let tools = request.json()["tools"].as_array().cloned().unwrap_or_default();
+        say(&json!(tools.iter().map(|tool| &tool["function"]["name"]).collect::<Vec<_>>()).to_string())
+    }) else {
+        return;
+    };
+    let file = |name: &str, text: &str| fs::write(cluster.workspace.path().join(name), text).unwrap();
+    file("any.yaml", "{type: graph, nodes: [{id: inner, type: graph, nodes: [{id: a}]}]}");
+    file("reader.yaml", "{type: graph, nodes: [{id: a, tools: [Read]}]}");
+    let offered = |name| cluster.run(&["run", name, "Go."]).unwrap();
+
+    let worker = cluster.worker("A", &["--tools", "read,edit", "any.yaml", "reader.yaml"]);
+    assert_eq!(
+        ["agent", "any", "reader"].map(offered),
+        [r#"["read","edit"]"#, r#"["read","edit"]"#, r#"["read"]"#]
+    );
+    drop(worker);
+    let _worker = cluster.worker("B", &["--tools", "", "any.yaml"]);
+    assert_eq!(["agent", "any"].map(offered), ["[]", "[]"]);
+    let refusal =
+        "error: cannot use `reader.yaml`: in `a`: it asks for the tool `read`, which `--tools` leaves out";
+    assert_eq!(
+        cluster.run(&["worker", "--model", "litellm/m", "--tools", "", "reader.yaml"]),
+        Err(refusal.into())
+    );
+}
+
+#[test]
 fn the_files_that_hold_the_workers_keys_are_hidden() {
     let Some(cluster) = Cluster::start(|_, results, _| match results.len() {
         0 => call("shell", json!({"command": "cat *.key temporal.toml gh/hosts.yml plain"})),
