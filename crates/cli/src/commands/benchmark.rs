@@ -13,7 +13,7 @@ use crate::console;
 #[group(id = "Benchmarks")]
 #[command(next_help_heading = "Benchmarks")]
 pub(super) struct Args {
-    /// FILE is a directory of tasks in this format
+    /// FILE holds the tasks of a benchmark, in this format
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     benchmark: Option<Format>,
     /// Who works on the tasks; the other two check the tasks themselves [default: agent]

@@ -4,6 +4,7 @@
 //! reference solution changes is left alone, since an honest solution may need it too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -104,20 +105,20 @@ impl<'a> TestRunner<'a> {
 
 /// The repository before the patch.
 struct Base<'a> {
-    files: BTreeSet<&'a str>,
+    files: BTreeSet<String>,
     /// The test programs that the command names, such as `tests/runtests.py`.
     programs: Vec<&'a str>,
 }
 
 impl<'a> Base<'a> {
-    fn new(listing: &'a str, script: &'a str) -> Self {
-        let files: BTreeSet<_> = listing.split('\0').collect();
+    fn new(listing: &str, script: &'a str) -> Self {
+        let files: BTreeSet<_> = listing.split('\0').map(String::from).collect();
         let command =
             script.split_once(START).and_then(|(_, rest)| rest.split_once(END)).unwrap_or_default().0;
         let words = command.split(|letter: char| letter.is_whitespace() || "'\";&|()".contains(letter));
         let paths = words.map(|word| word.trim_start_matches("/testbed/").trim_start_matches("./"));
         // A command may name the code under test too.
-        let programs = paths.filter(|path| path.contains("test") && files.contains(path)).collect();
+        let programs = paths.filter(|path| path.contains("test") && files.contains(*path)).collect();
         Self { files, programs }
     }
 
@@ -140,7 +141,9 @@ impl<'a> Base<'a> {
                 None => (module_in(relative)?, true),
                 Some((top, rest)) => {
                     let prefix = format!("{directory}{top}/");
-                    let is_new = !self.files.iter().any(|file| file.starts_with(&prefix));
+                    let mut from_here =
+                        self.files.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
+                    let is_new = from_here.next().is_none_or(|file| !file.starts_with(&prefix));
                     (top, module_in(rest) == Some("__init__") || is_new && rest.ends_with(".py"))
                 }
             };
