@@ -1,5 +1,5 @@
-//! What a front end has been shown and the journal does not hold yet: the text of a reply that is streaming, and
-//! the output of calls that are running.
+//! What a front end has been shown and the journal does not hold yet: the reasoning and text of a reply that is
+//! streaming, and the output of calls that are running.
 //!
 //! Pieces gather in memory. They are written, without a sync, as the front end takes an update, so one write
 //! serves all that came since the last, and a reply that is recorded before anyone looks costs none. The file goes
@@ -12,14 +12,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use strands_core::{Block, Change, Event, Message, ToolResult, lock};
+use strands_core::{Block, Change, Event, Message, Reasoning, ToolResult, lock};
 use strands_tools::Capture;
 
 use super::journal::{self, Record};
 use crate::Setup;
 use crate::secrets::Secrets;
 
-const VERSION: u32 = 1;
+/// Version 1 had no reasoning.
+const VERSION: u32 = 2;
 /// A recovered result is not offloaded, so it has to be small enough to stay in the context.
 const MAX_OUTPUT_BYTES: usize = 50_000;
 const INTERRUPTED: &str = "The call was cut short, and may have had effects. Its output until then:\n";
@@ -39,8 +40,8 @@ struct State {
     /// The calls of that message that have no result.
     open_calls: Vec<String>,
     unwritten: Vec<Piece>,
-    /// By call, the end of what was shown that may be the start of a secret.
-    held: BTreeMap<Option<String>, String>,
+    /// The end of what was shown that may be the start of a secret.
+    held: BTreeMap<Source, String>,
     file: Option<File>,
     /// Whether a write failed. Later pieces would leave a gap.
     has_failed: bool,
@@ -57,13 +58,22 @@ struct Header {
 /// Each further line.
 #[derive(Serialize, Deserialize)]
 struct Piece {
-    /// The call whose output it is, unless it is part of the reply.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    call: Option<String>,
+    #[serde(flatten)]
+    source: Source,
     text: String,
-    /// Stands for an end that was held back. It counts only in the last piece of its call or reply.
+    /// Stands for an end that was held back. It counts only in the last piece from its source.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     end: String,
+}
+
+/// What a piece is part of. With neither field, it is the reply's text.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Source {
+    /// The call whose output it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    call: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reasoning: bool,
 }
 
 impl Shown {
@@ -75,21 +85,22 @@ impl Shown {
 
     /// Takes note of an event of the main agent, before it is sent to the front end.
     pub(crate) fn observe(&self, event: &Event) {
-        let (call, text) = match event {
-            Event::TextDelta { text } => (None, text),
-            Event::ToolOutput { tool_use_id, text } if self.keeps_output => (Some(tool_use_id), text),
+        let (source, text) = match event {
+            Event::TextDelta { text } => (Source::default(), text),
+            Event::ReasoningDelta { text } => (Source { call: None, reasoning: true }, text),
+            Event::ToolOutput { tool_use_id, text } if self.keeps_output => {
+                (Source { call: Some(tool_use_id.clone()), reasoning: false }, text)
+            }
             Event::ReplyDiscarded => return self.clear(&mut lock(&self.state)),
             _ => return,
         };
         let mut state = lock(&self.state);
-        if state.has_failed || call.is_some_and(|id| !state.open_calls.contains(id)) {
+        if state.has_failed || source.call.as_ref().is_some_and(|id| !state.open_calls.contains(id)) {
             return;
         }
-        match state.unwritten.last_mut().filter(|last| last.call.as_ref() == call) {
+        match state.unwritten.last_mut().filter(|last| last.source == source) {
             Some(last) => last.text += text,
-            None => {
-                state.unwritten.push(Piece { call: call.cloned(), text: text.clone(), end: String::new() })
-            }
+            None => state.unwritten.push(Piece { source, text: text.clone(), end: String::new() }),
         }
     }
 
@@ -118,7 +129,7 @@ impl Shown {
             }
             Record::Change(Change::ToolResult(result)) => {
                 state.open_calls.retain(|id| *id != result.id);
-                state.unwritten.retain(|piece| piece.call.as_ref() != Some(&result.id));
+                state.unwritten.retain(|piece| piece.source.call.as_ref() != Some(&result.id));
             }
             _ => {}
         }
@@ -155,8 +166,9 @@ impl Shown {
                 _ => {}
             }
         }
-        let (mut reply, mut outputs) = (String::new(), BTreeMap::new());
-        let mut add = |call: Option<String>, text: String| match call {
+        let (mut reasoning, mut reply, mut outputs) = (String::new(), String::new(), BTreeMap::new());
+        let mut add = |source: Source, text: String| match source.call {
+            None if source.reasoning => reasoning += &text,
             None => reply += &text,
             Some(id) if answered.contains(&&id) => {}
             Some(id) => {
@@ -164,22 +176,22 @@ impl Shown {
             }
         };
         let mut ends = BTreeMap::new();
-        for Piece { call, text, end } in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-            ends.insert(call.clone(), end);
-            add(call, text);
+        for Piece { source, text, end } in lines.map_while(|line| serde_json::from_str(&line).ok()) {
+            ends.insert(source.clone(), end);
+            add(source, text);
         }
-        ends.into_iter().for_each(|(call, end)| add(call, end));
-        self.secrets.mask_string(&mut reply);
+        ends.into_iter().for_each(|(source, end)| add(source, end));
         let results = outputs.into_iter().map(|(id, output)| {
             let text = format!("{INTERRUPTED}{}", self.secrets.mask(&output.into_text()));
             Change::ToolResult(ToolResult::error(id, text))
         });
-        let reply = Some(Block::Text(reply)).filter(|reply| !reply.is_blank());
-        Some(
-            results
-                .chain(reply.map(|text| Change::Message(Arc::new(Message::assistant(vec![text])))))
-                .collect(),
-        )
+        let kept = |text: &str| (!text.trim().is_empty()).then(|| self.secrets.mask(text).into_owned());
+        let reasoning =
+            kept(&reasoning).map(|text| Block::Reasoning(Reasoning { text, ..Reasoning::default() }));
+        let content: Vec<_> = reasoning.into_iter().chain(kept(&reply).map(Block::Text)).collect();
+        // The message names no model, so no provider is sent the reasoning, which lacks its signature.
+        let reply = (!content.is_empty()).then(|| Change::Message(Arc::new(Message::assistant(content))));
+        Some(results.chain(reply).collect())
     }
 
     fn write(&self, state: &mut State) -> io::Result<()> {
@@ -196,7 +208,7 @@ impl Shown {
             }
         };
         for mut piece in pieces {
-            let held = state.held.entry(piece.call.clone()).or_default();
+            let held = state.held.entry(piece.source.clone()).or_default();
             piece.end = self.secrets.mask_piece(&mut piece.text, held);
             serde_json::to_writer(&mut lines, &piece)?;
             lines.push(b'\n');

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 use strands_core::{
-    Delta, DeltaSink, Event, Model, ModelError, ModelErrorKind, ModelRequest, Reply, async_trait,
+    Block, Delta, DeltaSink, Event, Message, Model, ModelError, ModelErrorKind, ModelRequest, Reasoning,
+    Reply, async_trait,
 };
 use strands_testkit::{ScriptedModel, SeenRequest, Step};
 use tokio::sync::{Mutex, mpsc};
@@ -73,7 +74,7 @@ async fn a_running_command_keeps_its_output_and_a_finished_one_its_result() {
     assert_eq!(results(&resume(&world).await), expected);
 }
 
-/// Streams the pieces that it is sent, and never ends.
+/// Streams the pieces that it is sent, and never ends. One in brackets is reasoning.
 struct Dictated(Mutex<mpsc::UnboundedReceiver<String>>);
 
 #[async_trait]
@@ -88,10 +89,45 @@ impl Model for Dictated {
 
     async fn stream(&self, _: ModelRequest<'_>, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
         while let Some(piece) = self.0.lock().await.recv().await {
-            sink(Delta::Text(&piece));
+            let thought = piece.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+            sink(thought.map_or(Delta::Text(&piece), Delta::Reasoning));
         }
         std::future::pending().await
     }
+}
+
+#[tokio::test]
+async fn reasoning_is_kept_as_no_models_own() {
+    let thought = Block::Reasoning(Reasoning { text: "hm, [secret:KEY]".into(), ..Reasoning::default() });
+    let thinking = ["(hm, sk-live-01)", "(23456789)"];
+    for (answer, kept) in [(None, vec![thought.clone()]), (Some("half"), vec![thought, "half".into()])] {
+        let (world, (pieces, dictation)) = (World::new(), mpsc::unbounded_channel());
+        let setup = world.setup(Arc::new(Dictated(Mutex::new(dictation))), json!({"session": {"id": "s"}}));
+        setup.parts.secrets.add("KEY", "sk-live-0123456789");
+        let mut chat = Chat::start(setup).await;
+        chat.prompt("one");
+        for piece in thinking.into_iter().chain(answer) {
+            pieces.send(piece.into()).unwrap();
+            chat.until_event(|event| matches!(event, Event::TextDelta { .. } | Event::ReasoningDelta { .. }))
+                .await;
+        }
+        ["journal.jsonl", "shown.jsonl"].iter().for_each(|file| copy(&world, file));
+        assert_eq!(*resume(&world).await.messages[1], Message::assistant(kept));
+    }
+}
+
+#[tokio::test]
+async fn what_version_1_had_shown_is_kept() {
+    let world = World::new();
+    let mut chat = start(&world, [Step::Hang("half")]).await;
+    chat.until_event(|event| matches!(event, Event::TextDelta { .. })).await;
+    copy(&world, "journal.jsonl");
+    let folder = world.dir("workspace/.agent/sessions/copy");
+    let after = fs::read_to_string(folder.join("journal.jsonl")).unwrap().lines().count();
+    let lines =
+        [json!({"version": 1, "after": after}), json!({"text": "ha"}), json!({"text": "l", "end": "f"})];
+    fs::write(folder.join("shown.jsonl"), lines.map(|line| format!("{line}\n")).concat()).unwrap();
+    assert_eq!(texts(&resume(&world).await), ["one", "half", "two"]);
 }
 
 #[tokio::test]
