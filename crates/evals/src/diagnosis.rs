@@ -101,7 +101,7 @@ struct Finding {
 
 impl Diagnoser {
     /// Diagnoses one run, whether or not it passed.
-    pub(crate) async fn diagnose(&self, result: &CaseResult, cx: &Context) -> Result<Diagnosis> {
+    pub async fn diagnose(&self, result: &CaseResult, cx: &Context) -> Result<Diagnosis> {
         let CaseResult { case, output, verdicts, .. } = result;
         let entries = transcript::of(case, output);
         let grades: Vec<_> = verdicts.iter().map(|it| json!([it.evaluator, it.score, it.reason])).collect();

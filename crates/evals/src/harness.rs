@@ -53,7 +53,7 @@ impl HarnessTask {
     }
 
     /// The setup of a case that works in `workspace`, which is absolute and has its links resolved.
-    pub(crate) fn setup_in(&self, workspace: &Path) -> Setup {
+    pub fn setup_in(&self, workspace: &Path) -> Setup {
         let mut setup = self.setup.clone();
         setup.options.project = Some(setup.project().clone());
         setup.host.workspace = workspace.to_owned();
@@ -64,6 +64,12 @@ impl HarnessTask {
         // A case that runs no command starts no process.
         options.lazy_sandbox = true;
         setup
+    }
+
+    /// Runs a case in a place that the caller has prepared and can inspect afterwards. `setup` is from
+    /// [`HarnessTask::setup_in`], with any changes.
+    pub async fn run_with(setup: Setup, case: &Case, cx: &Context) -> Result<TaskOutput> {
+        play(&setup, case, cx).await
     }
 
     /// What the agent is like once it has started.

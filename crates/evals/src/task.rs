@@ -1,8 +1,10 @@
 //! What is being measured.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use strands_core::{StopReason, async_trait};
+use strands_core::{Message, StopReason, async_trait};
 
 use crate::{Case, Context, Interaction, NamedState, Result, Trajectory};
 
@@ -38,6 +40,9 @@ pub struct TaskOutput {
     pub environment_state: Option<Vec<NamedState>>,
     /// Why the agent's last turn ended.
     pub stop_reason: Option<StopReason>,
+    /// The main agent's conversation. It is not stored, so a reused answer has none.
+    #[serde(skip)]
+    pub messages: Vec<Arc<Message>>,
 }
 
 impl TaskOutput {

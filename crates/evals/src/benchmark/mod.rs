@@ -32,7 +32,6 @@ use strands_harness::config::document;
 use strands_harness::secrets::Secrets;
 use strands_http::sha256_hex;
 
-use crate::dialogue::play;
 use crate::{Case, Context, Error, Experiment, HarnessTask, Result, Task, TaskOutput, workspace};
 
 /// The bound on an agent that has none, since a task need not set a time.
@@ -228,7 +227,8 @@ impl Benchmark {
             }
         }));
         let (limit, watched) = (limit.unwrap_or(Duration::MAX), Context { run, ..cx.clone() });
-        let ended = tokio::time::timeout(limit, play(&stage.setup, case, &watched)).await;
+        let ended =
+            tokio::time::timeout(limit, HarnessTask::run_with(stage.setup.clone(), case, &watched)).await;
         let trajectory = json!({"version": 1, "task": case.name, "timedOut": ended.is_err(), "messages": *lock(&messages)});
         self.keep(
             case,

@@ -1,10 +1,11 @@
 //! Turns an agent's events into a trajectory.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use strands_core::text::clip;
-use strands_core::{Event, Outcome, Role, ToolSpec, ToolStatus};
+use strands_core::{Event, Message, Outcome, Role, ToolSpec, ToolStatus};
 
 use crate::trajectory::{Session, Span, SpanInfo, SpanKind, ToolCall, ToolConfig, ToolResult, Trace};
 use crate::{Interaction, TaskOutput, Trajectory};
@@ -24,6 +25,7 @@ pub(crate) struct Recorder {
     calls: HashMap<String, usize>,
     pub(crate) interactions: Vec<Interaction>,
     handoffs: HashMap<String, Vec<Value>>,
+    messages: Vec<Arc<Message>>,
     last: Option<Outcome>,
 }
 
@@ -51,6 +53,7 @@ impl Recorder {
                     let messages = vec![json!({"role": "assistant", "content": [{"text": text}]})];
                     self.push(SpanKind::Inference { messages }, Some(parent));
                 }
+                self.messages.push(message);
             }
             Event::ToolStarted { call } => {
                 self.calls.insert(call.id, self.spans.len());
@@ -111,6 +114,7 @@ impl Recorder {
             trajectory: Some(Trajectory::Session(self.session)),
             interactions: Some(self.interactions).filter(|interactions| !interactions.is_empty()),
             environment_state: None,
+            messages: self.messages,
         }
     }
 

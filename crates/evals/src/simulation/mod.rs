@@ -10,7 +10,7 @@ pub(crate) use faults::Injector;
 pub use faults::{Effects, ModelEffect, ToolEffect};
 pub use tool::SimulatedTool;
 pub(crate) use tool::World;
-pub use user::SimulatedUser;
+pub use user::{SimulatedUser, UserTurn};
 
 /// The most turns that any simulated conversation may have.
 const MAX_TURNS: usize = 50;

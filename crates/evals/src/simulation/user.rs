@@ -35,21 +35,20 @@ pub struct SimulatedUser {
 }
 
 /// What a simulated user does next.
-#[derive(Deserialize, JsonSchema)]
-struct UserTurn {
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+pub struct UserTurn {
     /// How near the goal is.
-    #[expect(dead_code, reason = "it is asked for so that the model thinks first")]
-    reasoning: String,
+    pub reasoning: String,
     /// Whether the conversation is over.
-    stop: bool,
+    pub stop: bool,
     /// The next message, unless it is over.
     #[serde(default)]
-    message: String,
+    pub message: String,
 }
 
 impl SimulatedUser {
     /// Answers the agent. Like a person, it sees what was said and no tool call.
-    async fn act(&self, session: &Session, cx: &Context) -> Result<UserTurn> {
+    pub async fn act(&self, session: &Session, cx: &Context) -> Result<UserTurn> {
         let mut said = transcript::of_session(session);
         said.retain(|entry| !matches!(entry, Entry::Tool { .. }));
         let you = json!({"goal": self.actor_goal, "context": self.context, "traits": self.traits});
