@@ -91,7 +91,7 @@ pub(super) fn run(cx: &mut Context, script: &Script, options: &Options, quiet: b
         captures: Captures::default(),
         appended: Vec::new(),
         outputs: script.outputs.iter().map(output).collect::<Result<_>>()?,
-        inputs: script.inputs.iter().map(|name| cx.open(name).ok()).collect(),
+        inputs: Vec::new(),
         lease: cx.budget.lease(),
         cx,
     };
@@ -150,9 +150,14 @@ impl<'a> Editor<'a, '_> {
         Ok(has_quit)
     }
 
-    /// Treats the files as one input. Tells whether the script quit.
+    /// Treats the files as one input, which sees nothing of an earlier one. Tells whether the script quit.
     fn stream(&mut self, files: &'a [&'a [u8]]) -> Result<bool> {
         (self.pending, self.input, self.line) = (files, None, 0);
+        self.hold.clear();
+        self.is_bare = (false, false);
+        // Dropped first, so that a pipe gets back what was read ahead.
+        self.inputs.clear();
+        self.inputs.extend(self.script.inputs.iter().map(|name| self.cx.open(name).ok()));
         let begins_open = |it: &Command| matches!(it.first, Some(Address::Line(0)));
         let range = |it| if begins_open(it) { Range::Open(0) } else { Range::Waiting };
         self.ranges = self.script.commands.iter().map(range).collect();
@@ -275,10 +280,12 @@ impl<'a> Editor<'a, '_> {
             b'G' => {
                 self.pattern.push(self.terminator);
                 self.pattern.extend_from_slice(&self.hold);
+                self.is_bare.0 = self.is_bare.1;
             }
             b'H' => {
                 self.hold.push(self.terminator);
                 self.hold.extend_from_slice(&self.pattern);
+                self.is_bare.1 = self.is_bare.0;
             }
             _ if self.is_last()? => return Ok(Some(End::Print)),
             _ => {

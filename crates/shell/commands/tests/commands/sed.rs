@@ -25,6 +25,22 @@ fn substitutes() {
 }
 
 #[test]
+fn each_separate_file_starts_afresh() {
+    let files = r"printf 'a\nb\n' > f; printf 'c\nd\n' > g; seq 4 > r";
+    check(&format!(r"{files}; sed -i 'H;$!d;x;s/\n/,/g' f g; cat f g"), ",a,b\n,c,d\n", 0);
+    check(&format!("{files}; sed -s x f g; sed x f g"), "\na\n\nc\n\na\nb\nc\n", 0);
+    check(&format!("{files}; sed -i '1R r' f g; cat f g"), "a\n1\nb\nc\n1\nd\n", 0);
+    check(&format!("{files}; seq 4 | sed -s '1R /dev/stdin' f g"), "a\n1\nb\nc\n2\nd\n", 0);
+}
+
+#[test]
+fn a_missing_last_newline_moves_with_its_text() {
+    check(r"printf 'a\nb' | sed '1!G;h;$!d'", "b\na\n", 0);
+    check(r"printf 'a\nb' | sed 'H;$!d;x'", "\na\nb", 0);
+    check(r"printf 'a\nb' | sed '$G'", "a\nb\n\n", 0);
+}
+
+#[test]
 fn edits_the_spaces() {
     check(
         r"seq 4 | sed -n '1!G;h;$p'; seq 3 | sed '$!N;P;D'; seq 3 | sed 'N;s/\n/-/'",
