@@ -57,7 +57,7 @@ pub fn substitute_for(name: &[u8]) -> Option<&'static str> {
         b"zless" => Some("zcat in a pipeline"),
         b"shasum" | b"b2sum" | b"md5" | b"openssl" => Some("sha256sum, md5sum or base64"),
         b"dos2unix" => Some("sed -i 's/\\r$//'"),
-        b"chown" | b"chgrp" | b"sudo" | b"su" => Some("the files as they are, since there is one user"),
+        b"chown" | b"chgrp" | b"sudo" | b"su" => Some("the one user's own rights"),
         b"nice" | b"ionice" | b"setsid" => Some("the command alone"),
         b"csplit" => Some("split or awk"),
         b"pr" => Some("column or paste"),
@@ -69,6 +69,7 @@ pub fn substitute_for(name: &[u8]) -> Option<&'static str> {
         b"watch" => Some("a loop with sleep"),
         b"man" | b"info" => Some("COMMAND --help"),
         b"getopt" => Some("the getopts builtin"),
+        b"compgen" => Some("a glob, ${!PREFIX@} or declare -F"),
         b"whereis" => Some("which"),
         _ => None,
     }
