@@ -98,3 +98,13 @@ fn the_chat_exports_the_agent_as_it_is_now() {
     finish(&mut again).ok();
     assert_eq!(stage.model.requests()[0].json()["model"], "other");
 }
+
+#[test]
+fn a_bare_export_offers_the_languages_unless_the_agent_has_one() {
+    let stage = Stage::new([]);
+    let mut chat = stage.open(&["--name", "Scout"]);
+    chat.enter("/export").shows("enter choose").shows("TypeScript").shows("Rust");
+    chat.enter("python").shows("Saved the Python project");
+    assert!(stage.world.workspace.join("scout-python.zip").exists());
+    stage.open(&["--agent", "scout-python.zip"]).enter("/export").shows("Saved the Python project");
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{API_KEYS, BUILTINS, Builtin, Spec, report};
+use super::{API_KEYS, BUILTINS, Builtin, EXPORT_LANGUAGES, Spec, report};
 use crate::SessionInfo;
 use crate::permissions::PermissionMode;
 
@@ -47,7 +47,7 @@ pub fn complete(line: &str, info: &SessionInfo, known: impl Fn(Builtin) -> Vec<S
         (Permissions, ["mode"]) => words(&PermissionMode::ALL.map(PermissionMode::name)),
         (Permissions, ["allow"]) => info.tools.iter().map(|tool| tool.name.clone()).collect(),
         (ApiKey, []) => words(&API_KEYS.map(|(service, _)| service)),
-        (Export, []) => words(&["typescript", "python", "rust"]),
+        (Export, []) => EXPORT_LANGUAGES.map(str::to_lowercase).into(),
         (Settings, []) => settings().into_iter().map(|(name, _)| name).collect(),
         (Settings, [name]) if settings().get(*name).is_some_and(|value| value.is_boolean()) => {
             words(&["on", "off"])

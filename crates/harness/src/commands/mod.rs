@@ -17,8 +17,8 @@ use std::path::{Path, PathBuf};
 pub use attach::{attachment, attachment_from_bytes};
 pub(crate) use attach::{expand_mentions, has_mentions};
 pub use complete::{Completion, complete};
-pub use export::Exporter;
 pub(crate) use export::export;
+pub use export::{EXPORT_LANGUAGES, Exporter};
 pub(crate) use query::{View, unquoted};
 pub use report::ContextReport;
 pub(crate) use report::{features, todos as describe_todos};
@@ -90,6 +90,8 @@ pub enum Panel {
     },
     /// The choice of reasoning effort.
     Effort,
+    /// The choice among [`EXPORT_LANGUAGES`].
+    Export,
     /// The live agents of this chat.
     Agents(Vec<AgentInfo>),
     /// Newest first.

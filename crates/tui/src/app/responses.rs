@@ -39,6 +39,11 @@ impl App {
             Some(Context(report)) => self.open_context(report, text),
             Some(Models { models, problems }) => self.open_models(models, problems),
             Some(Effort) => self.open_efforts(),
+            Some(Export) => self.list("Export", CHOOSE, |_| {
+                let item =
+                    |name: &str| sends(Item::new(name, ""), format!("/export {}", name.to_lowercase()));
+                commands::EXPORT_LANGUAGES.map(item).into()
+            }),
             Some(Permissions) => {
                 self.list("Permissions", "enter choose · del revoke a rule · esc back", permissions)
             }

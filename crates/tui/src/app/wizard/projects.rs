@@ -1,6 +1,7 @@
 //! The wizard's entries that bring an agent in as a project, and take one away.
 
 use serde_json::Value;
+use strands_harness::commands::EXPORT_LANGUAGES;
 use strands_harness::wizard::Draft;
 
 use crate::app::{App, Mail};
@@ -50,7 +51,7 @@ impl App {
     fn open_languages(&mut self) {
         let item = |language: &'static str| Item::new(language, "").then(move |app| app.export(language));
         let list = self.screen("Export".into(), "enter choose · esc back", move |_, _| {
-            ["TypeScript", "Python", "Rust"].map(item).into()
+            EXPORT_LANGUAGES.map(item).into()
         });
         self.panels.push(Panel::List(list));
     }
