@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use strands_testkit::{Response, Server};
 
 use crate::chat_support::{DOWN, ESC, READY};
-use crate::support::{World, finish, say, texts, tool_names};
+use crate::support::{World, finish, say, shell, texts, tool_names};
 use crate::terminal::Terminal;
 
 const KEY: &str = "sk-proxy-0123456789abcdefghij";
@@ -136,6 +136,35 @@ fn customize_saves_every_step_and_the_agent_has_it() {
             && !has("shell")
             && texts(&request, "system")[0].contains("Be brief.")
     );
+}
+
+#[test]
+fn the_shell_sandbox_is_saved_and_holds_the_first_turns_changes_back() {
+    let user = Newcomer::with(Server::new(|request| match request.path.ends_with("/models") {
+        true => Response::json(200, &json!({"data": [{"id": "large"}]})),
+        false if texts(request, "tool").is_empty() => shell("whoami > note"),
+        false => say("Written."),
+    }));
+    let mut chat = user.launch(&["--permission-mode", "auto", "Go"]);
+    chat.shows("Quickstart")
+        .enter("custom")
+        .shows("1 model")
+        .press("\r")
+        .shows("▸ litellm/large")
+        .press("\r");
+    for step in 3..6 {
+        chat.shows(&format!("{step} of 6")).enter("continue");
+    }
+    chat.shows("6 of 6")
+        .pick("commands may")
+        .shows("read-only")
+        .pick("commands may")
+        .shows("until you /apply");
+    chat.enter("save").shows("Written.").shows(READY);
+    assert_eq!(user.saved()["permissions"], json!({"sandbox": "shell"}));
+    assert!(!user.world.workspace.join("note").exists());
+    chat.enter("/apply").shows("Applied the changes");
+    assert_eq!(user.world.read("note"), "lash\n");
 }
 
 #[test]

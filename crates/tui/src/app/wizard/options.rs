@@ -94,9 +94,16 @@ pub(super) fn approvals(app: &App, draft: &Draft) -> Vec<Item> {
             if mode == PermissionMode::BypassPermissions { theme.warning } else { theme.muted },
         ),
     ];
-    if draft.get(&["permissions", "sandbox"]) == "off" {
-        items.push(Item::remark("Without the sandbox, commands have all of your rights.", theme.warning));
-    }
+    items.extend(match draft.get(&["permissions", "sandbox"]).as_str() {
+        Some("off") => {
+            Some(Item::remark("Without the sandbox, commands have all of your rights.", theme.warning))
+        }
+        Some("shell") => Some(Item::remark(
+            "Changes wait until you /apply them. No git, compiler or tests run.",
+            theme.muted,
+        )),
+        _ => None,
+    });
     items
 }
 
