@@ -48,11 +48,18 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// `text` with each character that a terminal would act on or hide spelled out, for a person who must see
 /// exactly what they approve.
 pub fn spelled_out(text: &str) -> String {
-    let is_hidden =
-        |c| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{2060}' | '\u{feff}');
     let spell =
         |c: char| if is_active(c) || is_hidden(c) { c.escape_default().to_string() } else { c.into() };
     text.chars().map(spell).collect()
+}
+
+/// What is drawn as nothing, apart from the selectors that ordinary emoji have. The last range can spell a whole text.
+fn is_hidden(c: char) -> bool {
+    matches!(
+        c,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}'
+    ) || matches!(c, '\u{2028}' | '\u{2029}' | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{feff}' | '\u{ffa0}')
+        || matches!(c, '\u{e0000}'..='\u{e0fff}')
 }
 
 /// Controls, and the overrides that reorder what is displayed.

@@ -15,6 +15,7 @@ pub mod commands;
 pub mod config;
 pub mod context;
 mod controller;
+pub mod diff;
 pub mod doctor;
 mod error;
 mod lean;

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 use strands_core::FileChange;
 use strands_core::text::{clip, spelled_out};
+use strands_harness::diff::{hunks, readable};
 
 use crate::look::Look;
 use crate::row::{Break, Row, width};
 
-const CONTEXT_LINES: usize = 3;
 /// After this long the diff is still right, but no longer the shortest.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// Of one line, where only some of the lines are shown.
@@ -35,32 +35,15 @@ struct Line {
     number: usize,
     /// With hidden characters spelled out, since a person may approve it.
     text: String,
+    /// Whether it ends the file without a line feed, and the other side does not.
+    is_unended: bool,
 }
 
 impl Diff {
     pub(crate) fn new(change: &FileChange) -> Self {
         let before = change.before.as_deref().unwrap_or_default();
-        let ending = if before.contains("\r\n") && change.after.contains("\r\n") { "\r\n" } else { "\n" };
-        let [old, new] = [before, &change.after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
-        let hunk = |operations: &Vec<similar::DiffOp>| {
-            let line = |change: similar::Change<&str>| Line {
-                tag: change.tag(),
-                number: change.new_index().or(change.old_index()).unwrap_or(0) + 1,
-                text: spelled_out(
-                    change.value().strip_suffix(ending).unwrap_or(change.value()).trim_end_matches('\n'),
-                ),
-            };
-            operations.iter().flat_map(|operation| diff.iter_changes(operation)).map(line).collect()
-        };
-        let hunks = diff.grouped_ops(CONTEXT_LINES).iter().map(hunk).collect();
-        Self {
-            path: change.path.clone(),
-            is_new: change.before.is_none(),
-            is_partial: false,
-            notes: Vec::new(),
-            hunks,
-        }
+        let patch = hunks(before, &change.after, PATIENCE);
+        Self { is_new: change.before.is_none(), ..Self::from_patch(change.path.clone(), &patch) }
     }
 
     /// From what a tool was given: the text to replace, if any, and the new text.
@@ -78,7 +61,9 @@ impl Diff {
     /// From a unified diff of one file. One of a binary file has no hunks.
     pub(crate) fn from_patch(path: PathBuf, patch: &str) -> Self {
         let (mut hunks, mut next) = (Vec::<Vec<Line>>::new(), [0, 0]);
-        for line in patch.lines().skip(2) {
+        let patch = readable(patch);
+        let marks_an_ending = changes_the_last_ending(&patch);
+        for line in patch.lines() {
             let (tag, sides) = match line.as_bytes().first() {
                 Some(b'@') => {
                     let start = |range: &str| range.get(1..)?.split(',').next()?.parse().ok();
@@ -89,15 +74,35 @@ impl Diff {
                 Some(b'-') => (ChangeTag::Delete, 0..1),
                 Some(b'+') => (ChangeTag::Insert, 1..2),
                 Some(b' ') => (ChangeTag::Equal, 0..2),
+                Some(b'\\') => {
+                    let last = hunks.last_mut().and_then(|hunk| hunk.last_mut());
+                    last.into_iter().for_each(|line| line.is_unended = marks_an_ending);
+                    continue;
+                }
                 _ => continue,
             };
             if let Some(hunk) = hunks.last_mut() {
-                hunk.push(Line { tag, number: next[sides.end - 1], text: spelled_out(&line[1..]) });
+                hunk.push(Line {
+                    tag,
+                    number: next[sides.end - 1],
+                    text: line[1..].into(),
+                    is_unended: false,
+                });
             }
             next[sides].iter_mut().for_each(|number| *number += 1);
         }
-        let notes = patch.lines().take_while(|line| !line.starts_with("--- ")).filter_map(note).collect();
-        Self { path, is_new: patch.starts_with("--- /dev/null"), is_partial: false, notes, hunks }
+        let mut notes: Vec<_> = patch
+            .lines()
+            .take_while(|line| !line.starts_with("--- ") && !line.starts_with("@@ "))
+            .filter_map(note)
+            .collect();
+        let is_new = patch.starts_with("--- /dev/null");
+        if notes.is_empty() && patch.starts_with("--- ") && patch.lines().nth(1) == Some("+++ /dev/null") {
+            notes.push("deleted".into());
+        } else if is_new && hunks.is_empty() {
+            notes.push("new empty file".into());
+        }
+        Self { path, is_new, is_partial: false, notes, hunks }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -166,6 +171,7 @@ impl Diff {
                 let number =
                     if self.is_partial && !self.is_new { String::new() } else { line.number.to_string() };
                 let number = Row::new(format!("{number:>digits$} {sign} "), ink);
+                let code = code.with(if line.is_unended { " (no final newline)" } else { "" }, theme.muted);
                 let parts = code.wrap(columns.saturating_sub(number.width()), Break::Anywhere);
                 rows.extend(crate::row::hang(&number, parts).into_iter().map(|part| {
                     let (gutter, continues) = (part.gutter, part.continues);
@@ -179,12 +185,22 @@ impl Diff {
     }
 }
 
+/// Whether one side has a final line feed and the other has none. Where both lack it, that is no news.
+fn changes_the_last_ending(patch: &str) -> bool {
+    let mut marked = patch.lines().zip(patch.lines().skip(1)).filter(|(_, next)| next.starts_with('\\'));
+    let is_one_side =
+        marked.next().is_some_and(|(line, _)| !line.starts_with(' ')) && marked.next().is_none();
+    is_one_side && !patch.lines().any(|line| line.starts_with("@@ -0,0 ") || line.ends_with(" +0,0 @@"))
+}
+
 /// What a line of a patch's header means.
 fn note(line: &str) -> Option<String> {
     if line.starts_with("conflict:") {
         return Some(CONFLICT.into());
     } else if line.starts_with("Files ") {
         return Some("binary or too large to show".into());
+    } else if line.starts_with("Secrets ") {
+        return Some("only masked secrets differ".into());
     }
     let (what, mode) = line.rsplit_once(" mode ").filter(|_| !line.starts_with("diff "))?;
     let mode = u32::from_str_radix(mode, 8).ok()?;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use strands_core::text::{single_quoted, spelled_out};
+use strands_core::text::single_quoted;
 use strands_evals::optimize::{Decision, Ending, Formula, Optimizer, ProfileDiff, Round, Scores, Search};
 use strands_evals::{Experiment, HarnessTask};
+use strands_harness::diff::readable;
 use strands_harness::{Error, Result, Setup};
 
 use super::pace::Pace;
@@ -68,7 +69,7 @@ pub(super) async fn run(args: Args, mut setup: Setup) -> Result<ExitCode> {
         let diff = ProfileDiff::load(&file)?;
         diff.apply(&setup)?;
         let place = project.map(|path| format!(" to the project of {path}")).unwrap_or_default();
-        return console::say(&format!("{}Applied{place}.", spelled_out(&diff.to_string())))
+        return console::say(&format!("{}Applied{place}.", readable(&diff.to_string())))
             .map(|()| ExitCode::SUCCESS);
     }
     let experiment = Experiment::load(&file)?;
@@ -134,7 +135,7 @@ fn step(search: &Search, output: &Path) -> strands_evals::Result<()> {
         Decision::Kept(new) => {
             if let Err(error) = search.diff.save(output) {
                 // It has been paid for.
-                console::say(&spelled_out(&search.diff.to_string()))?;
+                console::say(&readable(&search.diff.to_string()))?;
                 return Err(error);
             }
             format!("kept: {}", scores(*new))
@@ -161,7 +162,7 @@ fn summary(search: &Search, output: &Path, project: Option<&str>) -> String {
     if search.diff.changes.is_empty() {
         return text + ".\nNo change was kept.";
     }
-    let (diff, output) = (spelled_out(&search.diff.to_string()), output.display());
+    let (diff, output) = (readable(&search.diff.to_string()), output.display());
     // Without it, the change would go to the user's own profile.
     let agent = project.map(|path| format!(" --agent {}", single_quoted(path))).unwrap_or_default();
     format!(

@@ -157,3 +157,15 @@ fn words_typed_at_a_question_go_to_the_draft_whole() {
     chat.shows(DRAFTING).enter(DOWN).shows("Done.").shows("❯ any").shows("asks first");
     assert!(stage.world.workspace.join("a").exists());
 }
+
+#[test]
+fn a_change_that_cannot_be_seen_is_spelled_out_when_asked_about_and_in_the_diff() {
+    let stage =
+        Stage::new([call("write", json!({"path": "a.txt", "content": "one\n    two\nend"})), say("Done.")]);
+    stage.world.write("a.txt", "one \n\ttwo\nend\n");
+    let mut chat = stage.open(&["Go"]);
+    let lines = ["- one·", r"- \ttwo", "+ end (no final newline)"];
+    lines.iter().fold(chat.shows(LISTENING), |chat, line| chat.shows(line)).press("y").shows("Done.");
+    chat.shows(READY).enter("/diff").shows("Changes in 1 file");
+    lines.iter().fold(&mut chat, |chat, line| chat.shows(line));
+}

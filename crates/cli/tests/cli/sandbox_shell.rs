@@ -284,7 +284,8 @@ fn a_diff_spells_out_controls_and_a_carriage_return_ends_no_line() {
     let world = World::new();
     world.write("f", "same\r\nold\r");
     let (ran, _) = turn(&world, &[], [shell(r"printf 'same\r\na\rb\033[2J\342\200\256\n' > f")]);
-    let hunk = "@@ -1,2 +1,2 @@\n same\n-old\n\\ No newline at end of file\n+a\\rb\\u{1b}[2J\\u{202e}\n";
+    let hunk =
+        "@@ -1,2 +1,2 @@\n same\\r\n-old\\r\n\\ No newline at end of file\n+a\\rb\\u{1b}[2J\\u{202e}\n";
     for shown in [ran.ok().stdout, strands(&world, &["apply", "--diff"]).ok().stdout] {
         assert!(shown.ends_with(hunk), "{shown}");
     }
@@ -322,4 +323,17 @@ fn each_step_is_recorded_among_many_that_wait() {
         0o600
     );
     assert!(["dir/host", "dir/a/b", "dir/a/c/20", "dir/a/c/59"].iter().all(|path| !exists(&world, path)));
+}
+
+#[test]
+fn a_diff_shows_a_change_of_only_line_endings_or_secrets() {
+    let (world, keys) = (World::new(), ["sk-proxy-0123456789abcdefghij", "sk-proxy-jihgfedcba9876543210"]);
+    world.write("dos", "a\r\n");
+    world.write("key", keys[0]);
+    world.write("next", keys[1]);
+    let model = Server::scripted([shell("echo a > dos; cp next key"), say("Done.")]);
+    let mut command = world.command(&model, &["--sandbox", "shell", "-p", "go"]);
+    let shown = finish(command.env("MY_API_KEY", keys.join("\n"))).ok().stdout;
+    assert!(shown.contains("@@ -1 +1 @@\n-a\\r\n+a\n"), "{shown}");
+    assert!(shown.contains("Secrets in a/key and b/key differ\n"), "{shown}");
 }

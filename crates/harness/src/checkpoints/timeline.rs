@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use similar::TextDiff;
 use strands_core::{AgentError, Message};
 use strands_storage::checkpoint::{self, CheckpointId, Checkpoints, Comparison, Overwrite, Version};
 
@@ -15,7 +14,7 @@ use super::{NOTE_PREFIX, Note, describe, some_of};
 use crate::sandbox::paths_staged_in;
 use crate::secrets::Secrets;
 use crate::session::{History, Point, Session, Turn};
-use crate::{Error, Result, Setup};
+use crate::{Error, Result, Setup, diff};
 
 const HALF_DONE: &str = "the rewind is half done; --undo takes it back";
 const LIST_FLAG: &str = "--list shows the turns";
@@ -66,9 +65,9 @@ pub struct FileDiff {
 }
 
 impl FileDiff {
-    /// The patch for a person to judge: controls and hidden characters are spelled out, apart from CRLF endings.
+    /// The patch [for a person to judge](diff::readable).
     pub fn readable(&self) -> String {
-        strands_core::text::spelled_out(&self.patch.replace("\r\n", "\n"))
+        diff::readable(&self.patch)
     }
 }
 
@@ -298,8 +297,8 @@ impl Saved {
     }
 }
 
-/// A unified diff with secrets masked, or one line if a side is not text.
-pub(crate) fn patch(Comparison { path, before, now }: &Comparison, secrets: &Secrets) -> String {
+/// A unified diff with secrets masked, or one line if a side is not text or the masks hide the whole change.
+pub(crate) fn patch(Comparison { path, before, now, modes }: &Comparison, secrets: &Secrets) -> String {
     let side = |version: &Version, root: &str| match version {
         Version::Absent => ("/dev/null".to_owned(), Some(String::new())),
         Version::Unknown => (format!("{root}/{}", path.display()), None),
@@ -308,29 +307,19 @@ pub(crate) fn patch(Comparison { path, before, now }: &Comparison, secrets: &Sec
             (format!("{root}/{}", path.display()), text.map(|text| secrets.mask(text).into_owned()))
         }
     };
-    match (side(before, "a"), side(now, "b")) {
-        ((from, Some(old)), (to, Some(new))) => {
-            format!("--- {from}\n+++ {to}\n{}", hunks(&old, &new))
+    let header = modes.map_or_else(String::new, |[old, new]| {
+        format!("diff --git a/{0} b/{0}\nold mode {old:06o}\nnew mode {new:06o}\n", path.display())
+    });
+    let is_present = *before != Version::Absent && *now != Version::Absent;
+    let content = match (side(before, "a"), side(now, "b")) {
+        ((from, Some(old)), (to, Some(new))) if old != new || !is_present => {
+            format!("--- {from}\n+++ {to}\n{}", diff::hunks(&old, &new, DIFF_PATIENCE))
         }
+        _ if before == now && *now != Version::Unknown => String::new(),
+        ((from, Some(_)), (to, Some(_))) => format!("Secrets in {from} and {to} differ\n"),
         ((from, _), (to, _)) => format!("Files {from} and {to} differ\n"),
-    }
-}
-
-/// Only a line feed ends a line. `similar`'s own patches also end one at a carriage return.
-fn hunks(old: &str, new: &str) -> String {
-    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let (diff, mut text) =
-        (TextDiff::configure().timeout(DIFF_PATIENCE).diff_slices(&old, &new), String::new());
-    let unified = diff.unified_diff();
-    for hunk in unified.iter_hunks() {
-        text += &format!("{}\n", hunk.header());
-        for change in hunk.iter_changes() {
-            let line: &str = change.value();
-            let ending = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
-            text += &format!("{}{line}{ending}", change.tag());
-        }
-    }
-    text
+    };
+    header + &content
 }
 
 fn notes(turn: &Turn) -> impl Iterator<Item = Note> {

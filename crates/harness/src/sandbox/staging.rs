@@ -235,7 +235,7 @@ fn describe(Difference { path, host, sandbox, conflicts }: &Difference, secrets:
     match (version(host), version(sandbox)) {
         (Version::Absent, Version::Absent) => text,
         (Version::Bytes(before), Version::Bytes(now)) if before == now => text,
-        (before, now) => text + &patch(&Comparison { path: name.into(), before, now }, secrets),
+        (before, now) => text + &patch(&Comparison { path: name.into(), before, now, modes: None }, secrets),
     }
 }
 

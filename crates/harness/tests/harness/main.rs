@@ -7,6 +7,7 @@ mod compaction;
 mod config;
 mod controller;
 mod crash;
+mod diff;
 mod grants;
 mod long_session;
 mod mcp;

@@ -21,6 +21,8 @@ pub struct Comparison {
     pub before: Version,
     /// As it is in the workspace.
     pub now: Version,
+    /// Its type and permission bits before and now, if it was there on both sides and they differ.
+    pub modes: Option<[u32; 2]>,
 }
 
 /// One side of a [`Comparison`].
@@ -49,33 +51,43 @@ pub(super) fn files(
     let (mut room, mut comparisons) = (max_bytes.saturating_mul(FILES_AT_LIMIT), Vec::new());
     for (path, original) in originals {
         let limit = max_bytes.min(room);
-        let before = match original.filter(|node| !node.is_dir()) {
+        let original = original.filter(|node| !node.is_dir());
+        let old_mode = original.as_ref().map(mode);
+        let before = match original {
             None => Version::Absent,
             Some(Node { content: Content::Blob(digest), meta, .. }) if meta.size <= limit => {
                 store.pack.get(&digest).map_or(Version::Unknown, Version::Bytes)
             }
             Some(_) => Version::Unknown,
         };
-        let now = present(&root, &path, limit).unwrap_or(Version::Unknown);
-        if before != now || now == Version::Unknown {
+        let (now, new_mode) = present(&root, &path, limit).unwrap_or((Version::Unknown, None));
+        let modes = old_mode.zip(new_mode).filter(|(old, new)| old != new).map(Into::into);
+        if before != now || now == Version::Unknown || modes.is_some() {
             room = room.saturating_sub(before.size() + now.size());
-            comparisons.push(Comparison { path, before, now });
+            comparisons.push(Comparison { path, before, now, modes });
         }
     }
     Ok(comparisons)
 }
 
-fn present(root: &OwnedFd, path: &Path, limit: u64) -> io::Result<Version> {
-    let Some((directory, name)) = workspace::locate(root, path)? else { return Ok(Version::Absent) };
-    match workspace::stat(&directory, name)?.filter(|node| !node.is_dir()) {
-        None => Ok(Version::Absent),
-        Some(node) if node.left_out().is_some() || node.meta.size > limit => Ok(Version::Unknown),
+fn present(root: &OwnedFd, path: &Path, limit: u64) -> io::Result<(Version, Option<u32>)> {
+    let Some((directory, name)) = workspace::locate(root, path)? else { return Ok((Version::Absent, None)) };
+    let node = workspace::stat(&directory, name)?.filter(|node| !node.is_dir());
+    let version = match &node {
+        None => Version::Absent,
+        Some(node) if node.left_out().is_some() || node.meta.size > limit => Version::Unknown,
         Some(node) => {
             let mut bytes = Vec::new();
-            workspace::content(&directory, name, &node)?.read_to_end(&mut bytes)?;
-            Ok(Version::Bytes(bytes))
+            workspace::content(&directory, name, node)?.read_to_end(&mut bytes)?;
+            Version::Bytes(bytes)
         }
-    }
+    };
+    Ok((version, node.as_ref().map(mode)))
+}
+
+fn mode(node: &Node) -> u32 {
+    // It has 16 bits on macOS.
+    node.meta.mode as _
 }
 
 impl Version {

@@ -46,7 +46,7 @@ pub(super) enum Content {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Meta {
-    mode: RawMode,
+    pub(super) mode: RawMode,
     pub(super) owner: (u32, u32),
     pub(super) inode: u64,
     pub(super) size: u64,

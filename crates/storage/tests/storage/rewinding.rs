@@ -181,7 +181,8 @@ fn a_split_turn_is_two_checkpoints_that_can_be_compared_with_the_present() {
         ("d/b", Version::Absent, bytes("3\n")),
         ("large", Version::Unknown, Version::Absent),
     ];
-    let expected = expected.map(|(path, before, now)| Comparison { path: path.into(), before, now });
+    let expected =
+        expected.map(|(path, before, now)| Comparison { path: path.into(), before, now, modes: None });
     assert_eq!(fixture.checkpoints.compare(&ids, 5).unwrap(), expected);
     fixture.rewind(&ids[1..], Refuse);
     assert_eq!(std::fs::read_to_string(fixture.path("a")).unwrap(), "2\n");
