@@ -259,3 +259,32 @@ fn the_shell_sandboxs_diff_shows_all_that_an_apply_would_do() {
     chat.enter("/discard both").shows("Discarded").enter("/apply").shows("Applied the changes to 5 paths");
     assert_eq!([stage.world.read("both"), stage.world.read("data")], ["human\n", "\0"]);
 }
+
+#[test]
+fn another_voice_service_forgets_the_model_and_the_voice_of_the_last() {
+    let stage = Stage::new([]);
+    let mut chat = stage.open(&[]);
+    chat.enter("/settings voiceModel /Models/Whisper").shows(r#"Saved voiceModel: "/Models/Whisper""#);
+    chat.enter("/settings voiceName 7").shows(r#"Saved voiceName: "7""#);
+    chat.enter("/settings voiceService local").shows(r#"Saved voiceService: "local""#);
+    let local = json!({"animations": false, "voiceModel": "/Models/Whisper", "voiceName": "7", "voiceService": "local"});
+    assert_eq!(stage.saved()["settings"], local);
+    chat.enter("/settings voiceService OpenAI").shows(r#"Saved voiceService: "openai""#);
+    assert_eq!(stage.saved()["settings"], json!({"animations": false, "voiceService": "openai"}));
+
+    chat.enter("/settings voiceName Marin").shows(r#"Saved voiceName: "Marin""#);
+    chat.enter("/voice").shows("OpenAI Realtime").enter(&DOWN.repeat(5)).shows("Gemini Live");
+    assert_eq!(stage.saved()["settings"], json!({"animations": false, "voiceService": "google"}));
+}
+
+#[test]
+fn the_diff_names_changes_that_have_no_lines() {
+    let script = "chmod 755 tool; rm gone link; ln -s tool link; touch made";
+    let stage = Stage::new([call("shell", json!({"command": script})), say("Done.")]);
+    [("tool", "true\n"), ("gone", ""), ("link", "tool")]
+        .iter()
+        .for_each(|(path, text)| stage.world.write(path, text));
+    let mut chat = stage.open_freely();
+    chat.enter("Go").shows("Done.").shows(READY).enter("/diff").shows("Changes in 4 files");
+    chat.shows("gone  deleted").shows("now link").shows("made  new empty file").shows("now file 755");
+}

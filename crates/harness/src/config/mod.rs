@@ -159,6 +159,22 @@ impl Config {
         edit::update(&Self::path(home), keys, change)
     }
 
+    /// Saves the setting at `keys` under `settings`. Another voice service starts with its own model and voice,
+    /// since one service's names mean nothing to another.
+    pub fn save_setting(home: &Path, keys: &[&str], value: Value) -> Result<Self> {
+        let change = |keys: &[&str], after| {
+            let keys = ["settings"].iter().chain(keys).map(|&key| key.into()).collect();
+            Change { keys, before: None, after }
+        };
+        edit::rewrite(&Self::path(home), |document| {
+            let service = document.pointer("/settings/voiceService").cloned();
+            let service = service.unwrap_or_else(|| serde_json::json!(Settings::default().voice_service));
+            let is_new_service = keys == ["voiceService"] && value != service;
+            let stale = ["voiceModel", "voiceName"].into_iter().filter(|_| is_new_service);
+            stale.map(|key| change(&[key], None)).chain([change(keys, Some(value))]).collect()
+        })
+    }
+
     /// Like [`Self::update`], for several values at once.
     pub(crate) fn save(home: &Path, changes: &[Change]) -> Result<Self> {
         edit::rewrite(&Self::path(home), |_| changes.to_vec())

@@ -149,22 +149,27 @@ impl Live {
     }
 
     async fn save_setting(&mut self, mut setup: Setup, name: &str, text: &str) -> Result<Response> {
-        let mut all = json!(setup.config.settings);
+        let all = json!(setup.config.settings);
         let mut known = all.as_object().into_iter().flatten();
         let Some((name, old)) = known.find(|(key, _)| key.eq_ignore_ascii_case(name)) else {
             return Err(
                 Error::new(format!("there is no setting `{}`", clip(name, 60))).hint("/settings lists them")
             );
         };
-        let (name, flag) = (name.clone(), old.as_bool().and_then(|old| switch(text, old)));
-        let json = || serde_json::from_str(text).ok();
-        all[&name] = flag.map(Value::from).or_else(json).unwrap_or_else(|| text.to_lowercase().into());
+        let flag = old.as_bool().and_then(|old| switch(text, old)).map(Value::from);
+        let json =
+            || serde_json::from_str(text).ok().filter(|value: &Value| value.is_string() || !old.is_string());
         // Read back, so that what is saved and reported is what takes effect.
-        let mut read = json!(document::parse::<Settings>(&all).map_err(Error::new)?);
-        refuse_unknown_theme(&all, &read)?;
-        let value = read[&name].take();
-        setup.config.settings =
-            Config::update(&setup.host.home, &["settings", &name], |_| value.clone())?.settings;
+        let read_back = |value| {
+            let mut typed = all.clone();
+            typed[name] = value;
+            let mut read = json!(document::parse::<Settings>(&typed).map_err(Error::new)?);
+            refuse_unknown_theme(&typed, &read).map(|()| read[name].take())
+        };
+        // A choice may be typed in any case, but a name or a path keeps its own.
+        let value = read_back(flag.or_else(json).unwrap_or_else(|| text.into()))
+            .or_else(|error| read_back(text.to_lowercase().into()).map_err(|_| error))?;
+        setup.config.settings = Config::save_setting(&setup.host.home, &[name], value.clone())?.settings;
         self.reconfigure(setup).await?;
         Ok(Response::text(format!("Saved {name}: {value}")))
     }

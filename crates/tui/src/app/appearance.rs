@@ -152,7 +152,7 @@ impl App {
 
     /// Saves one setting, and shows its effect at once, during a turn too.
     pub(super) fn save(&mut self, keys: &[&str], value: Value) {
-        match Config::update(&self.look.host.home, &[&["settings"], keys].concat(), |_| value) {
+        match Config::save_setting(&self.look.host.home, keys, value) {
             Ok(config) => self.look.restyle(config.settings),
             Err(error) => self.chat_mut().report(&error),
         }

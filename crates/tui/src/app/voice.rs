@@ -9,7 +9,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use serde_json::json;
 use strands_core::{Event, Role};
 use strands_harness::commands::VoiceRequest;
-use strands_harness::config::{Config, Settings, VoiceService, VoiceTurn};
+use strands_harness::config::{Settings, VoiceService, VoiceTurn};
 use strands_harness::{Result, Setup, Update};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
@@ -289,25 +289,12 @@ impl App {
             }),
             item("Service", "Who hears the sound; a change stops it", label(&SERVICES, service)).turns(
                 move |app, by| {
-                    app.choose_voice_service(SERVICES[turned(SERVICES.iter().map(|it| it.0), service, by)].0);
+                    let next = turned(SERVICES.iter().map(|it| it.0), service, by);
+                    app.save(&["voiceService"], json!(SERVICES[next].0));
                 },
             ),
             switch("Headset", "No echo need be removed", "voiceHeadset", settings.voice_headset),
         ]
-    }
-
-    fn choose_voice_service(&mut self, service: VoiceService) {
-        let saved = Config::update(&self.look.host.home, &["settings"], |saved| {
-            let mut settings = saved.as_object().cloned().unwrap_or_default();
-            // One service's names mean nothing to another.
-            settings.retain(|key, _| key != "voiceName" && key != "voiceModel");
-            settings.insert("voiceService".into(), json!(service));
-            settings.into()
-        });
-        match saved {
-            Ok(config) => self.look.restyle(config.settings),
-            Err(error) => self.chat_mut().report(&error),
-        }
     }
 }
 
