@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -156,3 +157,25 @@ def test_it_does_not_listen_beyond_loopback_unasked(world, chat_model):
     done = world.strands("serve", "--host", "0.0.0.0", "--port", "0", model=chat_model(), timeout=30)
     assert done.returncode == 1
     assert "STRANDS_SERVE_TOKEN" in done.stderr and "--behind-gateway" in done.stderr
+
+
+def test_toolchains_work_where_the_rest_of_the_host_is_hidden(serve, chat_model, world, tmp_path):
+    for name, usual in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo"), ("PYENV_ROOT", ".pyenv")]:
+        world.env[name] = os.environ.get(name, str(Path.home() / usual))
+    for name in "open", "closed":
+        (tmp_path / name).write_text(f"{name}-text")
+    commands = {
+        "cd $TMPDIR && git init -q r && cd r && git status -sb": "No commits yet",
+        "cargo new -q --vcs none app && cd app && cargo run -q --offline": "Hello, world!",
+        "python3 -c 'import ssl, sqlite3; print(6 * 7)'": "42",
+        "node -p '6 * 7' && npm --version": "42",
+        f"cat {tmp_path}/open": "open-text",
+    }
+    model = chat_model(*(("shell", {"command": it}) for it in [*commands, f"cat {tmp_path}/closed"]), "Done.")
+    url = serve(model, "--allow-read", "../open")
+    assert httpx.post(f"{url}/invocations", json={"prompt": "Go."}, headers=BEARER, timeout=120).is_success
+    *results, refused = map(json.loads, model.results())
+    for expected, result in zip(commands.values(), results, strict=True):
+        assert result["exit_code"] == 0 and expected in result["output"], result
+    assert refused["exit_code"] == 1 and "closed-text" not in refused["output"]
+    assert "give --allow-read a" in world.strands("serve", "--port", "0", "--allow-read", "absent", model=model).stderr

@@ -126,6 +126,8 @@ pub struct Options {
     pub allow_network: bool,
     /// Absolute directories that commands may write besides the workspace.
     pub allow_write: Vec<PathBuf>,
+    /// Absolute paths that tools and commands can read, although [`Options::hidden`] has a directory above them.
+    pub allow_read: Vec<PathBuf>,
     /// Links in `/` that only the host's sandbox has, such as `/app`, and where they lead.
     pub root_links: BTreeMap<PathBuf, PathBuf>,
     /// Secret-looking variables that commands get all the same.

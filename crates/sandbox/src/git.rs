@@ -15,7 +15,7 @@ const MAX_LISTED: usize = 32;
 /// The repository that holds a workspace.
 pub(crate) struct Repository {
     /// The top of the working tree.
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     /// The git directory of this working tree.
     own: PathBuf,
     /// Where objects and references are. In a linked worktree, the main git directory.
@@ -69,16 +69,31 @@ impl Repository {
         paths.extend(Some(self.root.join(".git")).filter(|marker| marker.is_file()));
 
         let config = read(&self.common.join("config")).unwrap_or_default();
-        let expand = |base: &Path, value: &str| match home.zip(value.strip_prefix("~/")) {
-            Some((home, rest)) => home.join(rest),
-            None => base.join(value),
-        };
-        for hooks in values(&config, "hooksPath").map(|value| expand(&self.root, value)) {
+        for hooks in values(&config, "hooksPath").map(|value| expand(&self.root, value, home)) {
             // Husky's hooks, in `_`, only run the scripts one level up.
             paths.push(hooks.parent().filter(|_| hooks.ends_with("_")).map_or(hooks.clone(), Path::to_owned));
         }
-        paths.extend(values(&config, "path").map(|value| expand(&self.common, value)));
+        paths.extend(values(&config, "path").map(|value| expand(&self.common, value, home)));
         paths
+    }
+}
+
+/// A configuration file, and the files that it and its includes have git read.
+pub(crate) fn with_named_files(config: PathBuf, home: Option<&Path>) -> Vec<PathBuf> {
+    let mut found = vec![config];
+    for index in 0..MAX_LISTED {
+        let Some(file) = found.get(index).cloned() else { break };
+        let (text, base) = (read(&file).unwrap_or_default(), file.parent().unwrap_or(&file));
+        let named = ["path", "excludesFile", "attributesFile"].into_iter().flat_map(|key| values(&text, key));
+        found.extend(named.map(|value| expand(base, value, home)).filter(|path| path.is_file()));
+    }
+    found
+}
+
+fn expand(base: &Path, value: &str, home: Option<&Path>) -> PathBuf {
+    match home.zip(value.strip_prefix("~/")) {
+        Some((home, rest)) => home.join(rest),
+        None => base.join(value),
     }
 }
 

@@ -7,6 +7,7 @@
 
 #![warn(missing_docs)]
 
+mod essentials;
 mod files;
 mod git;
 mod host;

@@ -29,7 +29,7 @@ pub struct Policy {
     pub allow_write: Vec<PathBuf>,
     /// Never writable, besides the built-in list.
     pub protected: Vec<PathBuf>,
-    /// Never readable or writable, besides the built-in list.
+    /// Never readable or writable, besides the built-in list. For `/`, see [`Policy::hide_host`].
     pub hidden: Vec<PathBuf>,
     /// Readable although inside something hidden, besides the skills in `~/.strands`.
     pub readable: Vec<PathBuf>,
@@ -74,6 +74,8 @@ impl Policy {
             let mut needed = self.root_links.values().chain([&self.workspace, &self.temp_dir]);
             let fault = if !cfg!(target_os = "linux") || self.mode == Mode::Off {
                 "that takes the sandbox of Linux"
+            } else if self.hides_host() {
+                "the host's `/` is hidden"
             } else if link.parent() != Some(Path::new("/")) || link.file_name().is_none() {
                 "it is not directly in `/`"
             } else if !target.is_absolute() {
@@ -86,6 +88,10 @@ impl Policy {
             return Err(io::Error::other(format!("cannot provide `{}`: {fault}", link.display())));
         }
         Ok(())
+    }
+
+    pub(crate) fn hides_host(&self) -> bool {
+        self.hidden.iter().any(|path| path == Path::new("/"))
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<&OsString> {

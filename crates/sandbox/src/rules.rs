@@ -51,6 +51,8 @@ const VARIABLES_HIDDEN: &[&str] = &[
 
 const SYSTEM_HIDDEN: &[&str] = &["/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets"];
 
+const SHM: &str = "/dev/shm";
+
 pub(crate) const HOME_READABLE: &[&str] = &[".strands/skills", ".strands/cli/skills"];
 
 /// What may be done at a path. Of two claims on the same path, the earlier variant wins.
@@ -78,6 +80,8 @@ pub(crate) struct Layer {
 pub(crate) struct Rules {
     /// Sorted, so a layer comes after those around it.
     pub(crate) layers: Vec<Layer>,
+    /// What is hidden by its own name, and not only along with all of the host.
+    stores: Vec<PathBuf>,
     pub(crate) temp: PathBuf,
     /// The workspace's git directory, whatever it is called.
     git_dir: Option<PathBuf>,
@@ -112,6 +116,8 @@ impl Rules {
         };
         let project = if policy.mode == Mode::ReadOnly { Access::Protected } else { Access::Write };
         claim(project, &mut git_dir.iter().chain([workspace]).cloned());
+        // A protected workspace would not show through a hidden directory.
+        claim(Access::Read, &mut [workspace.clone()].into_iter());
         claim(Access::Write, &mut policy.allow_write.iter().cloned().chain([temp.to_owned()]));
 
         let mut protected = policy.protected.clone();
@@ -129,8 +135,17 @@ impl Rules {
         claim(Access::Hidden, &mut hidden.into_iter());
         claim(Access::Read, &mut policy.readable.iter().cloned().chain(in_home(HOME_READABLE)));
 
+        // `KUBECONFIG=/dev/null` and `--env-file /dev/stdin` name nothing that could be hidden.
+        claims.retain(|(path, access)| *access == Access::Write || !is_kernels(path) || path.starts_with(SHM));
+        claims.sort();
+        claims.dedup_by(|later, first| later.0 == first.0 && first.1 == Access::Hidden);
+        let stores = claims.iter().filter(|(path, access)| *access == Access::Hidden && path.parent().is_some());
+        let mut stores: Vec<_> = stores.map(|(path, _)| path.clone()).collect();
+        stores.dedup_by(|inner, outer| inner.starts_with(outer));
+
         Self {
             layers: layers(claims),
+            stores,
             temp: temp.to_owned(),
             git_dir,
             workspace: workspace.clone(),
@@ -139,8 +154,17 @@ impl Rules {
         }
     }
 
+    /// Whether `/` is hidden, so that only what the other layers open is readable.
+    pub(crate) fn hides_host(&self) -> bool {
+        self.layers.first().is_some_and(|layer| layer.access == Access::Hidden && layer.path.parent().is_none())
+    }
+
     pub(crate) fn access(&self, path: &Path) -> Access {
         let access = layer_access(&self.layers, path);
+        // No command can do without these. The file tools can.
+        if access == Access::Hidden && self.hides_host() && is_kernels(path) && !self.is_in_store(path) {
+            return Access::Read;
+        }
         let is_entry_point = || path == self.head || self.inside_git(path).is_some_and(git::is_entry_point);
         if access == Access::Write && is_entry_point() { Access::Protected } else { access }
     }
@@ -170,10 +194,17 @@ impl Rules {
         if process.is_some_and(|name| name == "kcore" || name.parse::<u32>().is_ok()) {
             return denied("the sandbox hides other processes");
         }
-        match self.access(path) {
+        match layer_access(&self.layers, path) {
+            Access::Hidden if self.hides_host() && !self.is_in_store(path) => {
+                denied("it is outside the directories that the sandbox lets you use")
+            }
             Access::Hidden => denied("the sandbox hides it, as it may hold credentials"),
             _ => Ok(()),
         }
+    }
+
+    fn is_in_store(&self, path: &Path) -> bool {
+        self.stores.iter().any(|store| path.starts_with(store))
     }
 
     pub(crate) fn check_write(&self, path: &Path) -> io::Result<()> {
@@ -189,7 +220,7 @@ impl Rules {
 
     /// Refuses a file that is hidden under another name.
     pub(crate) fn check_read_links(&self, file: &Metadata) -> io::Result<()> {
-        let mut names = self.paths(Access::Hidden).flat_map(|root| links::names_under(root, file));
+        let mut names = self.stores.iter().flat_map(|root| links::names_under(root, file));
         if file.nlink() > 1 && names.any(|name| self.access(&name) == Access::Hidden) {
             return denied("it is a hard link to a file that the sandbox hides");
         }
@@ -218,20 +249,21 @@ impl Rules {
 pub fn credential_stores(variable: &dyn Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
     let named = VARIABLES_HIDDEN.iter().filter_map(|name| variable(name));
     let cargo = variable("CARGO_HOME").map(|cargo| cargo.join("credentials.toml"));
-    named.chain(cargo).chain(variable("XDG_CONFIG_HOME").into_iter().flat_map(in_config)).collect()
+    let hub = variable("HF_HOME").or_else(|| Some(variable("XDG_CACHE_HOME")?.join("huggingface")));
+    let hub = hub.into_iter().flat_map(|hub| ["token", "stored_tokens"].map(|name| hub.join(name)));
+    named.chain(cargo).chain(hub).chain(variable("XDG_CONFIG_HOME").into_iter().flat_map(in_config)).collect()
 }
 
 fn in_config(config: PathBuf) -> impl Iterator<Item = PathBuf> {
     CONFIG_HIDDEN.iter().map(move |name| config.join(name))
 }
 
-/// Keeps the claims that make a difference.
-fn layers(mut claims: Vec<(PathBuf, Access)>) -> Vec<Layer> {
-    // `KUBECONFIG=/dev/null` and `--env-file /dev/stdin` name nothing that could be hidden.
-    let is_device = |path: &Path| path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    claims
-        .retain(|(path, access)| *access == Access::Write || !(is_device(path) || path.starts_with("/proc")));
-    claims.sort();
+fn is_kernels(path: &Path) -> bool {
+    path.starts_with("/dev") || path.starts_with("/proc")
+}
+
+/// Keeps the claims that make a difference. They must be sorted.
+fn layers(claims: Vec<(PathBuf, Access)>) -> Vec<Layer> {
     let mut layers: Vec<Layer> = Vec::new();
     for (path, access) in claims {
         let within = layer_access(&layers, &path);

@@ -47,7 +47,12 @@ pub(crate) fn arguments(rules: &Rules, allow_network: bool) -> Vec<OsString> {
         profile += &format!("({rule} ({filter} (param \"{name}\")))\n");
         arguments.push(define(&name, path));
     };
-    for layer in &rules.layers {
+    if rules.hides_host() {
+        add("deny file-read-data file-read-xattr", "subpath", Path::new("/"));
+        add("allow file-read-data", "literal", Path::new("/"));
+        add("allow file-read-data", "subpath", Path::new("/dev"));
+    }
+    for layer in rules.layers.iter().skip(rules.hides_host().into()) {
         let rule = match layer.access {
             Access::Write => "allow file-read* file-write* file-link network-bind network-outbound",
             Access::Read => "allow file-read*",

@@ -94,7 +94,7 @@ impl Server {
         }
         options.tasks = options.tasks.map(|tasks| Secrets::new(&setup).masking(tasks));
         if files == Files::Separate {
-            setup.options.hidden.extend(private::paths(&setup));
+            private::hide(&mut setup, options.warn);
             setup.host.temp_dir = root.join("tmp");
             make_dir(&setup.host.temp_dir)?;
             setup.parts.hooks.push(Arc::new(StayInSandbox));

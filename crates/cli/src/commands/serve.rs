@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use strands_core::CancellationToken;
-use strands_harness::{Error, Result, Setup};
+use strands_harness::{Error, Result, SandboxMode, Setup};
 use strands_serve::{Auth, Files, Options, Server, expire_sessions};
 use tokio::net::{TcpListener, TcpSocket};
 use url::Url;
@@ -40,6 +41,9 @@ pub(crate) struct Args {
     /// Have all sessions work in the workspace, where they see each other's files
     #[arg(long)]
     shared_files: bool,
+    /// Let sessions also read this directory or file; repeatable
+    #[arg(long, value_name = "PATH", conflicts_with = "shared_files")]
+    allow_read: Vec<PathBuf>,
     /// Refuse a larger request
     #[arg(long, value_name = "BYTES", value_parser = size, default_value_t = Options::default().max_body_bytes)]
     max_body: usize,
@@ -95,6 +99,14 @@ async fn serve(args: Args, mut setup: Setup, stop: CancellationToken) -> Result<
         }
         None => Auth::Loopback,
     };
+    for path in &args.allow_read {
+        let path = setup.host.absolute(&setup.host.workspace, path);
+        let real = path.canonicalize().map_err(|error| {
+            Error::file("use", &path, error).hint("give --allow-read a directory or file that exists")
+        })?;
+        // The shell sandbox has no links to the host, and the others need those on the way.
+        setup.options.allow_read.push(if setup.options.sandbox == SandboxMode::Shell { real } else { path });
+    }
     let cannot_listen = |cause: std::io::Error| {
         Error::new(format!("cannot listen on {}:{}: {cause}", args.host, args.port))
             .hint("choose another --host or --port")

@@ -11,7 +11,7 @@ use strands_mcp::{ServerConfig, Transport};
 
 use super::entry::Entry;
 use super::stand_in;
-use super::trust::Project;
+use super::trust::{PROJECT_FILES, Project};
 use super::variables::{Syntax, Variables};
 use crate::config::document;
 use crate::{Error, Result, Setup};
@@ -87,6 +87,12 @@ impl Setup {
         };
         servers_in(&document, &path, self.project())
             .map_err(|cause| Error::new(format!("in the profile's MCP servers: {cause}")))
+    }
+
+    /// Where discovery looks for MCP files.
+    pub(crate) fn usual_mcp_files(&self) -> impl Iterator<Item = PathBuf> {
+        let own = USER_FILES.map(|name| self.host.home.join(name));
+        own.into_iter().chain(PROJECT_FILES.map(|name| self.project().join(name)))
     }
 
     /// The MCP files that the user named.

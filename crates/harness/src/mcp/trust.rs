@@ -14,7 +14,7 @@ use crate::trust::TrustFile;
 use crate::{Result, Setup};
 
 /// Under the workspace, from the weakest to the strongest.
-const PROJECT_FILES: [&str; 5] = [
+pub(super) const PROJECT_FILES: [&str; 5] = [
     ".mcp.json",
     ".kiro/settings/mcp.json",
     ".gemini/settings.json",

@@ -6,7 +6,7 @@ mod store;
 
 use std::io;
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use mode::SandboxMode;
@@ -17,6 +17,7 @@ use strands_core::Sandbox;
 use strands_core::sandbox::{Command, Exit, OutputSink};
 use strands_sandbox::{Feed, HostSandbox, Mode, Policy, Remote, RemoteSandbox};
 
+use crate::config::Config;
 use crate::link::Link;
 use crate::services::Services;
 use crate::session::Session;
@@ -188,6 +189,18 @@ impl Setup {
     pub fn sandbox_policy(&self) -> Policy {
         policy(self)
     }
+
+    /// The files from which a session may read credentials. Some need not exist.
+    pub fn credential_files(&self) -> Vec<PathBuf> {
+        let Self { host, options, parts, .. } = self;
+        let variable = |name: &str| host.env.get(name).map(|path| host.absolute(&host.workspace, path));
+        let mut files = strands_sandbox::credential_stores(&variable);
+        files.extend(self.mcp_files().chain(self.usual_mcp_files()).chain(options.env_files.iter().cloned()));
+        // A profile can hold its MCP servers' tokens itself.
+        files.push(Config::path(&host.home));
+        files.extend(parts.source.as_ref().map(|source| source.path().to_owned()));
+        files
+    }
 }
 
 fn policy(setup: &Setup) -> Policy {
@@ -203,6 +216,7 @@ fn policy(setup: &Setup) -> Policy {
     policy.env = secrets::command_env(setup);
     policy.allow_network = options.allow_network;
     policy.allow_write.clone_from(&options.allow_write);
+    policy.readable.clone_from(&options.allow_read);
     policy.root_links.clone_from(&options.root_links);
     policy.protected = setup
         .session_dir()

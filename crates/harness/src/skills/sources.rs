@@ -86,6 +86,26 @@ pub(super) fn list(setup: &Setup) -> Vec<Source> {
     sources.iter().enumerate().filter(is_last).map(|(_, source)| source.clone()).collect()
 }
 
+impl Setup {
+    /// The directories that hold the files of the skills on this machine, and the links that lead to them.
+    pub fn skill_directories(&self) -> Vec<PathBuf> {
+        let mut directories = Vec::new();
+        for source in list(self) {
+            let Source::Local(local) = source else { continue };
+            let Ok(real) = local.confine(&local.path) else { continue };
+            if real.is_file() {
+                directories.extend(real.parent().map(Path::to_owned));
+                continue;
+            }
+            let entries = fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path());
+            let is_skill = |link: &PathBuf| local.confine(link).is_ok_and(|real| local.skill_in(&real).is_some());
+            directories.extend(entries.filter(|entry| entry.is_symlink()).filter(is_skill));
+            directories.push(local.path);
+        }
+        directories
+    }
+}
+
 impl Source {
     pub(super) async fn read(self, http: Client) -> Vec<Found> {
         match self {

@@ -17,6 +17,7 @@ use crate::rules::{Access, Rules};
 
 const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
+const READ_DIRECTORY: u64 = 1 << 3;
 /// Removing and making each kind of file, and moving it between directories.
 const CHANGE_DIRECTORY: u64 = (1 << 14) - (1 << 4);
 const TRUNCATE: u64 = 1 << 14;
@@ -72,8 +73,19 @@ impl Ruleset {
             ruleset.sources.push((layer.path.clone(), false, identity));
             hidden.extend((layer.access == Access::Hidden && identity.is_some()).then_some(&*layer.path));
         }
-        for root in rules.paths(Access::Read).chain([Path::new("/")]) {
-            ruleset.grant_reading(root, &hidden);
+        let base = Path::new(if rules.hides_host() { "/proc" } else { "/" });
+        for root in rules.paths(Access::Read).chain([base]) {
+            ruleset.grant_reading(root, &hidden, READ_FILE);
+        }
+        if rules.hides_host() {
+            ruleset.governed |= READ_DIRECTORY;
+            // A directory with anything hidden below it could not be listed at all, so one exception is made:
+            // where this sandbox's files stand beside those of others, whose names are secret too.
+            hidden.retain(|dir| rules.temp.starts_with(dir));
+            let open = rules.paths(Access::Read).chain(rules.paths(Access::Write));
+            for root in open.chain([base, Path::new("/dev/pts")]) {
+                ruleset.grant_reading(root, &hidden, READ_DIRECTORY);
+            }
         }
         let shared = devices().into_iter().chain(["/dev/ptmx", "/dev/pts", "/dev/shm"].map(PathBuf::from));
         let writable = rules.paths(Access::Write).map(c_path).chain(shared.map(|path| c_path(&path)));
@@ -81,18 +93,18 @@ impl Ruleset {
         Ok(ruleset)
     }
 
-    fn grant_reading(&mut self, path: &Path, hidden: &[&Path]) {
+    fn grant_reading(&mut self, path: &Path, hidden: &[&Path], right: u64) {
         let below = hidden.iter().filter_map(|hidden| hidden.strip_prefix(path).ok());
         // These are listed apart from the entries, because the directory may be one that cannot be read.
         let mut children: BTreeSet<_> =
             below.filter_map(|rest| Some(path.join(rest.iter().next()?))).collect();
         if children.is_empty() {
-            return self.grants.push((c_path(path), READ_FILE));
+            return self.grants.push((c_path(path), right));
         }
         self.sources.push((path.to_owned(), true, Identity::of(path, true)));
         children.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
         for child in children.iter().filter(|child| !hidden.contains(&child.as_path())) {
-            self.grant_reading(child, hidden);
+            self.grant_reading(child, hidden, right);
         }
     }
 
@@ -122,7 +134,7 @@ impl Ruleset {
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let Ok(file) = rustix::fs::open(&**path, flags, Mode::empty()) else { continue };
             let is_dir = FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode).is_dir();
-            let rights = if is_dir { *rights } else { rights & !CHANGE_DIRECTORY };
+            let rights = if is_dir { *rights } else { rights & !(CHANGE_DIRECTORY | READ_DIRECTORY) };
             let rule = PathBeneath { rights, fd: file.as_raw_fd() };
             // SAFETY: `rule` has the layout of `struct landlock_path_beneath_attr`, whose type is 1.
             unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), 1, &rule, 0) };

@@ -86,9 +86,9 @@ impl View {
 
     /// The mounts for a new namespace.
     pub(super) fn whole(&self, root_links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Mounts> {
-        // A mount on `/` would go unseen, so `/` is left as it is if it is to be writable.
-        let (root, rest): (Vec<_>, Vec<_>) =
-            self.entries.iter().cloned().partition(|entry| entry.path.parent().is_none());
+        // Unless it is to be hidden, `/` needs no mount: it is sealed, or left as it is to be writable.
+        let stays = |entry: &Entry| entry.path.parent().is_none() && entry.cover != Cover::Layer(Access::Hidden);
+        let (root, rest): (Vec<_>, Vec<_>) = self.entries.iter().cloned().partition(stays);
         let seal_root = !root.iter().any(|entry| entry.cover == Cover::Layer(Access::Write));
         let new_root = (!root_links.is_empty()).then(|| NewRoot::plan(root_links)).transpose()?;
         Ok(Mounts { is_new: true, seal_root, list: plan(&rest), new_root })
@@ -220,9 +220,7 @@ impl NewRoot {
     fn enter(&mut self) -> Result<(), Errno> {
         self.directories.iter_mut().try_for_each(Mount::take_copy)?;
         rustix::mount::mount(c"tmpfs", c"/", c"tmpfs", MountFlags::NOSUID, c"mode=755")?;
-        // Only `..` leads onto a mount that covers `/`. A process that joins the namespace starts there anyway.
-        rustix::process::chroot(c"/..")?;
-        rustix::process::chdir(c"/")?;
+        step_onto_root()?;
         for mount in &self.directories {
             rustix::fs::mkdir(&*mount.path, Mode::from_raw_mode(0o755))?;
         }
@@ -255,6 +253,9 @@ impl Mount {
             }
             Source::Fresh { kind, options, read_only, stubs } => {
                 rustix::mount::mount(*kind, path, *kind, MountFlags::NOSUID, *options)?;
+                if path == c"/" {
+                    step_onto_root()?;
+                }
                 let mode = Mode::from_raw_mode(0o755);
                 for (stub, is_dir) in stubs {
                     match is_dir {
@@ -269,6 +270,12 @@ impl Mount {
             }
         }
     }
+}
+
+/// Only `..` leads onto a mount that covers `/`. A process that joins the namespace starts there anyway.
+fn step_onto_root() -> Result<(), Errno> {
+    rustix::process::chroot(c"/..")?;
+    rustix::process::chdir(c"/")
 }
 
 /// Sets attributes on a mount and all those under it.

@@ -4,6 +4,7 @@
 mod files;
 mod fixture;
 mod git;
+mod hidden_host;
 mod hosts;
 mod network;
 mod processes;

@@ -153,8 +153,14 @@ async fn a_client_cannot_read_the_projects_credentials() {
     for sandbox in [SandboxMode::Workspace, SandboxMode::ReadOnly, SandboxMode::Shell] {
         let world = World::new();
         let (mut setup, workspace) = (world.setup(parrot()), world.dir("workspace"));
-        let names = [".env", ".env.production", ".envrc", ".mcp.json", "servers.json", "plain.json"];
-        for name in names {
+        let usual = [".env", ".env.production", ".envrc", ".mcp.json", ".gemini/settings.json"];
+        let names = [usual, ["servers.json", "odd.json", "identity", "dotfile.json", "plain.json"]].concat();
+        world.dir("workspace/.gemini");
+        let config = world.dir("home/.strands/cli").join("config.json");
+        std::os::unix::fs::symlink(workspace.join("dotfile.json"), config).unwrap();
+        setup.profile.mcp_servers = "odd.json".into();
+        setup.host.env = [("AWS_WEB_IDENTITY_TOKEN_FILE", "identity")].into_iter().collect();
+        for name in &names {
             std::fs::write(workspace.join(name), r#"{"mcpServers": {}}"#).unwrap();
         }
         setup.options.sandbox = sandbox;
@@ -172,26 +178,32 @@ async fn a_client_cannot_read_the_projects_credentials() {
 }
 
 #[tokio::test]
-async fn a_client_cannot_read_the_operators_other_files() {
-    let world = World::new();
-    let mut setup = world.setup(parrot());
-    setup.host.workspace = world.dir("home/code/served");
-    setup.host.env = [("PATH", &*format!("{}:/usr/bin:/bin", world.dir("home/tools/bin").display()))]
-        .into_iter()
-        .collect();
-    setup.options.permission_mode = PermissionMode::Auto;
-    let shown = ["code/served", "tools/lib", ".toolchain"];
-    let folders = ["", "letters", "code", "code/other/.agent/sessions"].into_iter().chain(shown);
-    let files: Vec<_> = folders.map(|name| (name, world.dir(&format!("home/{name}")).join("note"))).collect();
-    files.iter().for_each(|(_, path)| std::fs::write(path, "plum").unwrap());
-    let served = Served::start(setup, Options::default()).await;
-    for (name, path) in files {
-        let reply = answer(served.prompt("a", format!("read {}", json!({"path": path})))).await.1;
-        assert_eq!(
-            reply["result"].as_str().unwrap().contains("plum"),
-            shown.contains(&name),
-            "{name}: {reply}"
-        );
+async fn a_client_reads_only_what_its_work_needs() {
+    for sandbox in [SandboxMode::Workspace, SandboxMode::ReadOnly] {
+        let world = World::new();
+        let mut setup = world.setup(parrot());
+        setup.host.workspace = world.dir("home/code/served");
+        let path = format!("{}:/usr/bin:/bin", world.dir("home/tools/bin").display());
+        setup.host.env = [("PATH", &*path)].into_iter().collect();
+        (setup.options.sandbox, setup.options.permission_mode) = (sandbox, PermissionMode::Auto);
+        (setup.options.allow_read, setup.options.allow_write) = (vec![world.dir("data")], vec![world.dir("out")]);
+        std::fs::write(world.dir("linked").join("SKILL.md"), "---\nname: linked\ndescription: A skill.\n---\nGo.")
+            .unwrap();
+        std::os::unix::fs::symlink(world.dir("linked"), world.dir("home/.agents/skills").join("linked")).unwrap();
+        let shown = ["home/code/served", "home/tools/lib", "home/.rustup", "data", "out", "linked"];
+        let hidden = ["home", "home/.notes", "home/tools", "home/code/other/.agent/sessions", "srv", "tmp"];
+        let files = shown.into_iter().chain(hidden).map(|name| (name, world.dir(name).join("note")));
+        let files: Vec<_> = files.collect();
+        files.iter().for_each(|(_, path)| std::fs::write(path, "plum").unwrap());
+        let served = Served::start(setup, Options::default()).await;
+        for (name, path) in files {
+            let command = json!({"command": format!("cat {}", path.display())});
+            for prompt in [format!("read {}", json!({"path": path})), format!("shell {command}")] {
+                let reply = answer(served.prompt("a", prompt)).await.1;
+                let is_shown = reply["result"].as_str().unwrap().contains("plum");
+                assert_eq!(is_shown, shown.contains(&name), "{name}: {reply}");
+            }
+        }
     }
 }
 
@@ -214,4 +226,16 @@ async fn a_clients_media_tag_is_text() {
     for tag in ["<video>a.mp4</video>", "<video>b.mp4</video>", "<image>c.png</image>"] {
         assert!(sent.contains(tag), "{sent}");
     }
+}
+
+#[tokio::test]
+async fn a_server_that_starts_in_the_home_directory_does_not_show_it() {
+    let world = World::new();
+    let mut setup = world.setup(parrot());
+    (setup.host.workspace, setup.options.permission_mode) = (world.dir("home"), PermissionMode::Auto);
+    let path = world.dir("home").join("note");
+    std::fs::write(&path, "plum").unwrap();
+    let served = Served::start(setup, Options::default()).await;
+    let result = answer(served.prompt("a", format!("read {}", json!({"path": path})))).await.1["result"].take();
+    assert!(result.as_str().unwrap().ends_with("the directories that the sandbox lets you use"), "{result}");
 }
