@@ -174,6 +174,27 @@ def test_an_a2a_task_is_found_at_another_replica_without_its_secrets(replica, ch
     assert SECRET not in json.dumps(found)
 
 
+def test_an_a2a_task_is_working_while_its_replica_lives_and_then_failed(replica, chat_model):
+    model, over = chat_model(), threading.Event()
+    model.aside = lambda request: over.wait(120) and "#unheard"
+    (doomed, first), (_, second) = replica(model), replica(model)
+    message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "#a"}]}
+    task = first.rpc("SendMessage", message=message, configuration={"returnImmediately": True})["result"]["task"]
+
+    def statuses():
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            yield second.rpc("GetTask", id=task["id"])["result"]["status"]
+            time.sleep(0.25)
+
+    begun = next(statuses())
+    renewed = next(it for it in statuses() if it != begun)
+    assert begun["state"] == renewed["state"] == "TASK_STATE_WORKING"
+    doomed.kill()
+    over.set()
+    assert next(it["state"] for it in statuses() if it["state"] != begun["state"]) == "TASK_STATE_FAILED"
+
+
 def test_a_team_goes_on_at_another_machine(machine, chat_model):
     here, there, model = machine(), machine(), chat_model("#1", "#2")
     team = here.workspace / "team.yaml"

@@ -15,10 +15,9 @@ use crate::http::{
     EVENT_STREAM, SESSION_HEADER, event_stream, header_text, push_event, read_json, refusal, status_of,
     trace_context, with_status,
 };
-use crate::pool::Work;
 use crate::server::Shared;
 use crate::session::{RESPONSE, key_of, parse, read_response, show_interrupts, start_of};
-use crate::{Ending, Fault, Turn};
+use crate::{Ending, Fault, Turn, a2a};
 
 /// A client that is this far behind has its turn cancelled.
 const MAX_UNREAD_BYTES: usize = 4 << 20;
@@ -71,7 +70,7 @@ pub(crate) fn session_id(headers: &HeaderMap) -> Result<Option<&str>, Fault> {
     }
 }
 
-async fn invoke(server: &Shared, headers: &HeaderMap, payload: Value) -> Result<Response, Fault> {
+async fn invoke(server: &Arc<Shared>, headers: &HeaderMap, payload: Value) -> Result<Response, Fault> {
     let key = session_id(headers)?.map(key_of).transpose()?;
     let streams = parse::<Option<bool>>("`stream`", &payload["stream"])?
         .unwrap_or_else(|| header_text(headers, "accept").is_some_and(|types| types.contains(EVENT_STREAM)));
@@ -81,14 +80,14 @@ async fn invoke(server: &Shared, headers: &HeaderMap, payload: Value) -> Result<
     let guard = cancel.clone().drop_guard();
     if !streams {
         let ended =
-            server.pool.submit(key, Work::Turn(Turn { start, events: Arc::new(|_| {}), cancel, trace }))?;
+            a2a::submit(server, key, Turn { start, events: Arc::new(|_| {}), cancel, trace }).await?;
         return Ok(with_status(StatusCode::OK, result(ended.await?)));
     }
 
     let outbox = Arc::new(Outbox::default());
     let (writer, stop) = (outbox.clone(), cancel.clone());
     let events = Arc::new(move |event: Event| writer.push(&event, &stop));
-    let ended = Box::pin(server.pool.submit(key, Work::Turn(Turn { start, events, cancel, trace }))?);
+    let ended = a2a::submit(server, key, Turn { start, events, cancel, trace }).await?;
     Ok(event_stream(stream::unfold(Some((outbox, ended, guard)), |state| async move {
         let (outbox, mut ended, guard) = state?;
         loop {

@@ -87,6 +87,7 @@ impl Server {
             strands_harness::session::Session::exists_for(&setup, "any")?;
             let tasks = S3Storage::new(&text_of(&place.join(TASKS_IN_BUCKET)), setup.host.env.clone());
             options.tasks.get_or_insert(Arc::new(tasks.map_err(|error| Error::file("use", &place, error))?));
+            options.tasks_are_shared = true;
         }
         if let Some(session) = &mut setup.profile.session.0 {
             session.dir.get_or_insert_with(|| text_of(&root.join("sessions")));

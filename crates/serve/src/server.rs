@@ -39,6 +39,9 @@ pub struct Options {
     pub drain_timeout: Duration,
     /// Where A2A tasks that have ended or paused are kept. Without it, the latest 32 MiB stay in memory.
     pub tasks: Option<Arc<dyn Storage>>,
+    /// Whether replicas share [`Options::tasks`]. A task is then also stored as it starts and every five seconds,
+    /// and counts as failed if that stops for thirty.
+    pub tasks_are_shared: bool,
     /// Hears of failures, one line at a time.
     pub warn: fn(&str),
 }
@@ -62,6 +65,7 @@ impl Default for Options {
             idle_timeout: Duration::from_secs(900),
             drain_timeout: Duration::from_secs(25),
             tasks: None,
+            tasks_are_shared: false,
             warn: |_| {},
         }
     }

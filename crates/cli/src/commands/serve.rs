@@ -129,8 +129,8 @@ async fn serve(args: Args, mut setup: Setup, stop: CancellationToken) -> Result<
         max_idle_sessions: args.max_idle_sessions,
         idle_timeout: Duration::from_secs(args.idle_timeout),
         drain_timeout: Duration::from_secs(args.drain_timeout),
-        tasks: None,
         warn: console::warn,
+        ..Options::default()
     };
     // They have been shown.
     setup.options.warnings.clear();

@@ -11,5 +11,5 @@ mod wire;
 pub(crate) use card::card;
 pub use client::{A2aAgent, A2aError, A2aReply};
 pub(crate) use rpc::rpc;
-pub(crate) use tasks::Tasks;
+pub(crate) use tasks::{Tasks, submit};
 pub use wire::Version;

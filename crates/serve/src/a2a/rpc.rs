@@ -89,7 +89,7 @@ async fn dispatch(server: &Arc<Shared>, headers: &HeaderMap, request: &Value) ->
     let result = match method {
         Method::Stream => return Ok(call.stream(call.send().await?, history)),
         Method::Subscribe => {
-            let watched = call.named_task().await?;
+            let watched = call.named_task().await?.here()?;
             let state = watched.now().state;
             if version == Version::V1_0 && !state.is_running() && !state.is_paused() {
                 return Err(error(UNSUPPORTED, "the task has ended"));
@@ -136,7 +136,7 @@ impl Call<'_> {
             _ => return Err(error(UNSUPPORTED, "the task has ended; send its `contextId` alone to go on")),
         }
         task.history.push((message_id.to_owned(), text));
-        Ok(tasks::run(self.server, task, Some(start), trace_context(self.headers))?)
+        Ok(tasks::run(self.server, task, Some(start), trace_context(self.headers)).await?)
     }
 
     /// A new task or, for answers, the context's paused one.
@@ -151,13 +151,13 @@ impl Call<'_> {
     }
 
     async fn cancel(&self) -> Result<Task, RpcError> {
-        let watched = self.named_task().await?;
+        let watched = self.named_task().await?.here()?;
         let was_running = watched.now().state.is_running();
         watched.cancel.cancel();
         let mut task = watched.settled().await;
         let was_paused = task.state.is_paused();
         if was_paused {
-            task = tasks::run(self.server, task, None, None)?.settled().await;
+            task = tasks::run(self.server, task, None, None).await?.settled().await;
         }
         if task.state == TaskState::Canceled && (was_running || was_paused) {
             Ok(task)

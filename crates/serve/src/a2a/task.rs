@@ -1,5 +1,8 @@
 //! A task: one request to the agent, with its pauses, and how each version shows it.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strands_core::{Interrupt, StopReason};
@@ -56,8 +59,22 @@ impl Task {
     }
 
     pub(super) fn set_state(&mut self, state: TaskState, note: String) {
-        (self.state, self.note, self.timestamp) = (state, note, format!("{:.6}", jiff::Timestamp::now()));
+        (self.state, self.note) = (state, note);
         self.interrupts.clear();
+        self.touch();
+    }
+
+    pub(super) fn touch(&mut self) {
+        self.timestamp = format!("{:.6}", Timestamp::now());
+    }
+
+    /// For a stored task. Its time stays, so that every reader sees the same.
+    pub(super) fn fail_if_silent_for(&mut self, patience: Duration) {
+        let is_recent = |time: Timestamp| Timestamp::now().duration_since(time).unsigned_abs() < patience;
+        if self.state.is_running() && !self.timestamp.parse().is_ok_and(is_recent) {
+            self.state = TaskState::Failed;
+            self.note = "the server that ran this task has stopped, or cannot reach its store".into();
+        }
     }
 
     pub(super) fn start_over(&mut self) {

@@ -1,7 +1,11 @@
-use serde_json::{Value, json};
-use strands_serve::Options;
+use std::sync::Arc;
 
-use crate::{Events, World, parrot, write};
+use serde_json::{Value, json};
+use strands_core::Storage;
+use strands_serve::Options;
+use strands_storage::MemoryStorage;
+
+use crate::{Events, World, answer, parrot, write};
 
 fn message(text: &str, ids: Value) -> Value {
     let mut message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": text}]});
@@ -45,8 +49,8 @@ async fn errors_have_their_codes() {
         assert_eq!(served.rpc(method, params.clone()).await["error"]["code"], code, "{method} {params}");
     }
     let future = served.request("GetTask", json!({"id": done})).header("A2A-Version", "2.0");
-    assert_eq!(crate::answer(future).await.1["error"]["code"], -32009);
-    assert_eq!(crate::answer(served.post("/", "{")).await.1["error"]["code"], -32700);
+    assert_eq!(answer(future).await.1["error"]["code"], -32009);
+    assert_eq!(answer(served.post("/", "{")).await.1["error"]["code"], -32700);
 }
 
 #[tokio::test]
@@ -84,4 +88,50 @@ async fn a_paused_task_takes_an_answer_in_words_or_a_cancel() {
         done["result"]["artifacts"][0]["parts"][0]["text"].as_str().unwrap().starts_with("Success"),
         "{done}"
     );
+}
+
+#[tokio::test]
+async fn a_paused_task_goes_on_with_an_answer_to_invocations() {
+    let world = World::new();
+    let tasks = Some(Arc::new(MemoryStorage::default()) as _);
+    let options = Options { tasks, tasks_are_shared: true, ..Options::default() };
+    let (served, elsewhere) = (world.serve(parrot(), options.clone()).await, World::new());
+    let other = elsewhere.serve(parrot(), options).await;
+    let sent = served.rpc("message/send", message(&write("a.txt", "x"), json!({"contextId": "c"}))).await;
+    let paused = &sent["result"];
+    let id = &paused["status"]["message"]["parts"][1]["data"]["interrupts"][0]["interruptId"];
+    let yes = |id: &Value| json!([{"interruptResponse": {"interruptId": id, "response": "yes"}}]);
+    let get = async || served.rpc("tasks/get", json!({"id": paused["id"]})).await["result"].take();
+
+    for refused in [served.prompt("c", yes(&json!("wrong"))), other.prompt("c", yes(id))] {
+        assert_eq!((answer(refused).await.0, &get().await), (409, paused));
+    }
+    let result = Events::of(served.prompt("c", yes(id))).await.rest().await.pop().unwrap();
+    let task = get().await;
+    assert_eq!((&result["stopReason"], &task["status"]["state"]), (&json!("endTurn"), &json!("completed")));
+    assert_eq!(task["artifacts"][0]["parts"][0]["text"], result["result"]);
+}
+
+#[tokio::test]
+async fn a_running_task_is_known_to_other_replicas_and_fails_when_its_own_falls_silent() {
+    let (world, store) = (World::new(), Arc::new(MemoryStorage::default()));
+    let options = Options { tasks: Some(store.clone()), tasks_are_shared: true, ..Options::default() };
+    let (first, second) = (world.serve(parrot(), options.clone()).await, world.serve(parrot(), options).await);
+    let mut params = message("hang", Value::Null);
+    params["configuration"] = json!({"blocking": false});
+    let task = json!({"id": first.rpc("message/send", params).await["result"]["id"]});
+    let state = async || second.rpc("tasks/get", task.clone()).await["result"]["status"]["state"].take();
+    assert_eq!(state().await, "working");
+    for method in ["tasks/cancel", "tasks/resubscribe"] {
+        let refusal = second.rpc(method, task.clone()).await["error"]["message"].take();
+        assert_eq!(refusal, "the task runs at another replica; this one can only get it");
+    }
+
+    let place = store.list("tasks/").await.unwrap().remove(0);
+    let mut running: Value = serde_json::from_slice(&store.read(&place).await.unwrap().unwrap()).unwrap();
+    first.rpc("tasks/cancel", task.clone()).await;
+    assert_eq!(state().await, "canceled");
+    running["timestamp"] = (jiff::Timestamp::now() - std::time::Duration::from_secs(31)).to_string().into();
+    store.write(&place, running.to_string().into()).await.unwrap();
+    assert_eq!(state().await, "failed");
 }
