@@ -1,16 +1,19 @@
 //! The mode, model and effort that the user chose for a session, kept for when it is opened again.
 //!
-//! They are kept under the user's home, because a workspace's files may come from anyone.
+//! They are kept under the user's home, because a workspace's files may come from anyone. A session in a
+//! bucket has them there, so that they follow it to other machines.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Component, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strands_core::BoxError;
 use strands_harness::permissions::PermissionMode;
+use strands_harness::session::Session;
 use strands_harness::{SessionInfo, Setup};
 
 const VERSION: u32 = 1;
+const OBJECT: &str = "acp.json";
 
 /// What was never chosen is left to the flags and the configuration.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,13 +26,12 @@ pub(crate) struct Choices {
 
 impl Choices {
     /// Reads them, and gives `setup` the mode unless its own is stricter.
-    pub(crate) fn restore(setup: &mut Setup, session_id: &str) -> Self {
-        let (path, options) = (path(setup, session_id), &mut setup.options);
+    pub(crate) async fn restore(setup: &mut Setup, session_id: &str) -> Self {
+        let mut place = path(setup, session_id);
+        let (stored, options) = (load(setup, session_id, &mut place).await, &mut setup.options);
         let read = || -> Result<(Option<PermissionMode>, Self), BoxError> {
-            let choices: Self = match std::fs::read(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Default::default()),
-                bytes => serde_json::from_slice(&bytes?)?,
-            };
+            let Some(bytes) = stored? else { return Ok(Default::default()) };
+            let choices: Self = serde_json::from_slice(&bytes)?;
             if choices.version != VERSION {
                 return Err("it is from another version".into());
             }
@@ -38,7 +40,7 @@ impl Choices {
         let (mode, choices) = read().unwrap_or_else(|error| {
             options
                 .warnings
-                .push(format!("cannot read the session's mode and model from `{}`: {error}", path.display()));
+                .push(format!("cannot read the session's mode and model from `{}`: {error}", place.display()));
             // The mode that was lost may have been the strictest.
             (Some(PermissionMode::Plan), Self::default())
         });
@@ -64,7 +66,7 @@ impl Choices {
     }
 
     /// Saves whatever differs between `old` and `new`.
-    pub(crate) fn follow(&mut self, old: &SessionInfo, new: &SessionInfo) -> io::Result<()> {
+    pub(crate) async fn follow(&mut self, old: &SessionInfo, new: &SessionInfo) -> Result<(), BoxError> {
         let chosen = |info: &SessionInfo| {
             let Setup { options, profile, .. } = &info.setup;
             (options.permission_mode, (profile.model.clone(), profile.effort))
@@ -80,7 +82,25 @@ impl Choices {
             (self.model, self.effort) = (model, Some(effort.to_string()));
         }
         self.version = VERSION;
-        strands_storage::write_private(&path(&new.setup, session_id), &serde_json::to_vec(self)?)
+        let bytes = serde_json::to_vec(self)?;
+        Ok(match Session::objects_for(&new.setup, session_id)? {
+            Some(objects) => objects.write(OBJECT, bytes).await,
+            None => strands_storage::write_private(&path(&new.setup, session_id), &bytes),
+        }?)
+    }
+}
+
+/// What the session's bucket has, or else the file at `place`, which then names the one that was read.
+async fn load(setup: &Setup, session_id: &str, place: &mut PathBuf) -> Result<Option<Vec<u8>>, BoxError> {
+    if let Some(objects) = Session::objects_for(setup, session_id)?
+        && let Some(found) = objects.read(OBJECT).await.transpose()
+    {
+        *place = setup.session_dir().unwrap_or_default().join(session_id).join(OBJECT);
+        return Ok(Some(found?));
+    }
+    match std::fs::read(place) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => Ok(Some(bytes?)),
     }
 }
 

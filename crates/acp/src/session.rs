@@ -146,7 +146,7 @@ impl Launch {
     async fn start(&self, mut setup: Box<Setup>) -> Result<(Box<Session>, Updates), Fault> {
         let (id, client) = (self.session_id.clone(), self.client.clone());
         let mut transcript = Transcript::new(client.clone(), id.clone(), setup.host.workspace.clone());
-        let choices = Choices::restore(&mut setup, &id);
+        let choices = Choices::restore(&mut setup, &id).await;
         let (controller, mut updates) = match choices.with_model(&setup) {
             None => Controller::start(*setup).await?,
             Some(chosen) => match Controller::start(chosen).await {
@@ -227,7 +227,7 @@ impl Session {
                 },
                 update = updates.recv() => match update {
                     Some(Update::Closed) | None => break,
-                    Some(update) => self.show(update),
+                    Some(update) => self.show(update).await,
                 },
                 Some(_) = listing.join_next() => self.announce_options(),
             }
@@ -298,7 +298,7 @@ impl Session {
         self.closing.get_or_insert_default()
     }
 
-    fn show(&mut self, update: Update) {
+    async fn show(&mut self, update: Update) {
         match update {
             Update::Event(event) => self.transcript.show(&event),
             Update::Task(task) => self.transcript.task(&task),
@@ -307,7 +307,7 @@ impl Session {
             }
             Update::ApprovalWithdrawn { id } => self.questions.withdraw(id),
             Update::Elicitation(elicitation) => self.questions.elicitation(elicitation),
-            Update::Ready(info) | Update::ToolsChanged(info) => self.reconfigured(info),
+            Update::Ready(info) | Update::ToolsChanged(info) => Box::pin(self.reconfigured(info)).await,
             Update::TurnEnded(report) => {
                 self.questions.withdraw_all();
                 self.transcript.end_turn(&report);
@@ -359,9 +359,9 @@ impl Session {
         self.send_next();
     }
 
-    fn reconfigured(&mut self, info: Box<SessionInfo>) {
+    async fn reconfigured(&mut self, info: Box<SessionInfo>) {
         let old = std::mem::replace(&mut self.info, without_tools(info));
-        if let Err(error) = self.choices.follow(&old, &self.info) {
+        if let Err(error) = self.choices.follow(&old, &self.info).await {
             let text = format!("this choice will be lost when the session closes: {error}");
             self.transcript.show(&Event::Warning { text });
         }

@@ -3,7 +3,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use strands_testkit::{Response, Server};
+use strands_testkit::{FakeS3, Response, Server};
 
 use crate::acp_client::{Client, LINGER, choose, remote_mcp, wait_until_gone};
 use crate::support::{World, call, finish, reply, results, say, shell, texts, tool_names, wait_until};
@@ -239,6 +239,30 @@ fn commands_and_the_model_can_be_chosen_but_text_runs_nothing() {
         (texts(&request, "user"), &request.json()["model"]),
         (lines.map(String::from).into(), &json!("other"))
     );
+}
+
+#[test]
+fn the_mode_and_model_follow_a_session_in_a_bucket_to_another_machine() {
+    let (s3, model) = (FakeS3::default(), Server::new(|_| say("ok")));
+    let connect = |world: &World| {
+        let mut command = world.command(&model, &["--acp-server", "--set", "session.dir=s3://bucket/sessions"]);
+        command.envs(s3.variables());
+        let mut client = Client::start(command);
+        client.call("initialize", json!({"protocolVersion": 1}));
+        client
+    };
+    let (here, there) = (World::new(), World::new());
+    let mut client = connect(&here);
+    let id = client.open(&here.workspace);
+    client.prompt(&id, "hello");
+    client.call("session/set_mode", json!({"sessionId": id, "modeId": "plan"}));
+    let choice = json!({"sessionId": id, "configId": "model", "value": "litellm/other"});
+    client.call("session/set_config_option", choice);
+
+    let load = json!({"sessionId": id, "cwd": there.workspace, "mcpServers": []});
+    let loaded = connect(&there).call("session/load", load);
+    let chosen = [&loaded["modes"]["currentModeId"], &loaded["configOptions"][1]["currentValue"]];
+    assert_eq!(chosen, ["plan", "litellm/other"]);
 }
 
 #[test]

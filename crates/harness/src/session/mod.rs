@@ -166,6 +166,12 @@ impl Session {
         }
     }
 
+    /// The objects of the session `id`, if `setup` keeps sessions in a bucket. It makes no request.
+    pub fn objects_for(setup: &Setup, id: &str) -> Result<Option<Arc<dyn Storage>>> {
+        let Some(root) = setup.session_dir() else { return Ok(None) };
+        Ok(Bucket::at(setup, &root.join(id))?.map(|bucket| Arc::new(bucket) as _))
+    }
+
     /// The id, which is also the folder's name.
     pub fn id(&self) -> &str {
         &self.id
