@@ -38,9 +38,10 @@ impl Choices {
             Ok((choices.mode.as_deref().map(str::parse).transpose()?, choices))
         };
         let (mode, choices) = read().unwrap_or_else(|error| {
-            options
-                .warnings
-                .push(format!("cannot read the session's mode and model from `{}`: {error}", place.display()));
+            options.warnings.push(format!(
+                "cannot read the session's mode and model from `{}`: {error}",
+                place.display()
+            ));
             // The mode that was lost may have been the strictest.
             (Some(PermissionMode::Plan), Self::default())
         });

@@ -76,7 +76,8 @@ impl Policy {
             paths.extend(CARGO.iter().map(|name| cargo.join(name)));
         }
         let moved = variable("XDG_CONFIG_HOME").map(|config| config.join("git/config"));
-        let settings = [in_home(".gitconfig"), in_home(".config/git/config"), moved, variable("GIT_CONFIG_GLOBAL")];
+        let settings =
+            [in_home(".gitconfig"), in_home(".config/git/config"), moved, variable("GIT_CONFIG_GLOBAL")];
         for config in settings.into_iter().flatten() {
             paths.extend(git::with_named_files(config, self.home.as_deref()));
         }
@@ -114,12 +115,15 @@ impl Opened {
         self.extend([dir.to_owned()]);
         let Ok(dir) = dir.canonicalize() else { return };
         // These have thousands of links, which stay within the system.
-        if self.is_too_wide(&dir) || ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| dir == Path::new(it)) {
+        if self.is_too_wide(&dir)
+            || ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|it| dir == Path::new(it))
+        {
             return;
         }
         self.add_installation(&dir);
         for link in entries(&dir).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let is_program = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+            let is_program =
+                |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
             if let Some(program) = link.path().canonicalize().ok().filter(is_program) {
                 program.parent().into_iter().for_each(|dir| self.add_installation(dir));
                 self.extend([link.path()]);
@@ -128,7 +132,8 @@ impl Opened {
     }
 
     fn add_installation(&mut self, bin: &Path) {
-        let Some(prefix) = bin.parent().filter(|prefix| bin.ends_with("bin") && !self.is_too_wide(prefix)) else {
+        let Some(prefix) = bin.parent().filter(|prefix| bin.ends_with("bin") && !self.is_too_wide(prefix))
+        else {
             return;
         };
         if prefix.ancestors().any(|dir| self.reached.contains(dir)) {

@@ -139,7 +139,8 @@ impl Sandbox for HostSandbox {
         };
         places.extend(policy.allow_write.iter().map(|path| format!("{}, ", path.display())));
         let network = if policy.allow_network { "" } else { " No network but servers you start." };
-        let reads = if policy.hides_host() { " Readable: those, the project and installed programs." } else { "" };
+        let reads =
+            if policy.hides_host() { " Readable: those, the project and installed programs." } else { "" };
         Some(format!("Writable: only {places}$TMPDIR.{reads}{network}"))
     }
 

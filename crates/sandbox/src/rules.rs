@@ -136,10 +136,12 @@ impl Rules {
         claim(Access::Read, &mut policy.readable.iter().cloned().chain(in_home(HOME_READABLE)));
 
         // `KUBECONFIG=/dev/null` and `--env-file /dev/stdin` name nothing that could be hidden.
-        claims.retain(|(path, access)| *access == Access::Write || !is_kernels(path) || path.starts_with(SHM));
+        claims
+            .retain(|(path, access)| *access == Access::Write || !is_kernels(path) || path.starts_with(SHM));
         claims.sort();
         claims.dedup_by(|later, first| later.0 == first.0 && first.1 == Access::Hidden);
-        let stores = claims.iter().filter(|(path, access)| *access == Access::Hidden && path.parent().is_some());
+        let stores =
+            claims.iter().filter(|(path, access)| *access == Access::Hidden && path.parent().is_some());
         let mut stores: Vec<_> = stores.map(|(path, _)| path.clone()).collect();
         stores.dedup_by(|inner, outer| inner.starts_with(outer));
 
@@ -156,7 +158,9 @@ impl Rules {
 
     /// Whether `/` is hidden, so that only what the other layers open is readable.
     pub(crate) fn hides_host(&self) -> bool {
-        self.layers.first().is_some_and(|layer| layer.access == Access::Hidden && layer.path.parent().is_none())
+        self.layers
+            .first()
+            .is_some_and(|layer| layer.access == Access::Hidden && layer.path.parent().is_none())
     }
 
     pub(crate) fn access(&self, path: &Path) -> Access {

@@ -79,8 +79,7 @@ async fn invoke(server: &Arc<Shared>, headers: &HeaderMap, payload: Value) -> Re
     // Nobody else can fetch the answer, so the turn ends when its client goes.
     let guard = cancel.clone().drop_guard();
     if !streams {
-        let ended =
-            a2a::submit(server, key, Turn { start, events: Arc::new(|_| {}), cancel, trace }).await?;
+        let ended = a2a::submit(server, key, Turn { start, events: Arc::new(|_| {}), cancel, trace }).await?;
         return Ok(with_status(StatusCode::OK, result(ended.await?)));
     }
 

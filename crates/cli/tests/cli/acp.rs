@@ -245,7 +245,8 @@ fn commands_and_the_model_can_be_chosen_but_text_runs_nothing() {
 fn the_mode_and_model_follow_a_session_in_a_bucket_to_another_machine() {
     let (s3, model) = (FakeS3::default(), Server::new(|_| say("ok")));
     let connect = |world: &World| {
-        let mut command = world.command(&model, &["--acp-server", "--set", "session.dir=s3://bucket/sessions"]);
+        let mut command =
+            world.command(&model, &["--acp-server", "--set", "session.dir=s3://bucket/sessions"]);
         command.envs(s3.variables());
         let mut client = Client::start(command);
         client.call("initialize", json!({"protocolVersion": 1}));

@@ -98,7 +98,8 @@ impl Setup {
                 continue;
             }
             let entries = fs::read_dir(&real).into_iter().flatten().flatten().map(|entry| entry.path());
-            let is_skill = |link: &PathBuf| local.confine(link).is_ok_and(|real| local.skill_in(&real).is_some());
+            let is_skill =
+                |link: &PathBuf| local.confine(link).is_ok_and(|real| local.skill_in(&real).is_some());
             directories.extend(entries.filter(|entry| entry.is_symlink()).filter(is_skill));
             directories.push(local.path);
         }

@@ -87,7 +87,8 @@ impl View {
     /// The mounts for a new namespace.
     pub(super) fn whole(&self, root_links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<Mounts> {
         // Unless it is to be hidden, `/` needs no mount: it is sealed, or left as it is to be writable.
-        let stays = |entry: &Entry| entry.path.parent().is_none() && entry.cover != Cover::Layer(Access::Hidden);
+        let stays =
+            |entry: &Entry| entry.path.parent().is_none() && entry.cover != Cover::Layer(Access::Hidden);
         let (root, rest): (Vec<_>, Vec<_>) = self.entries.iter().cloned().partition(stays);
         let seal_root = !root.iter().any(|entry| entry.cover == Cover::Layer(Access::Write));
         let new_root = (!root_links.is_empty()).then(|| NewRoot::plan(root_links)).transpose()?;

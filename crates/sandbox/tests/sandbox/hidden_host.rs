@@ -21,15 +21,21 @@ fn only_the_workspace_and_what_was_opened_are_readable() {
                 assert_eq!(f.succeeds(&format!("cat {path}")) + &f.read(path).unwrap(), "x\nx\n");
             }
             f.host("echo x > ../later");
-            for path in
-                ["../home/.notes/a", "../home/.cargo/credentials.toml", "../outside/other/a", "link/a", "../later"]
-            {
+            for path in [
+                "../home/.notes/a",
+                "../home/.cargo/credentials.toml",
+                "../outside/other/a",
+                "link/a",
+                "../later",
+            ] {
                 f.is_unreadable(path);
             }
             f.is_unwritable("../outside/open/a");
             f.fails("ls ../outside/other");
             assert_eq!(f.succeeds("ls . ../outside/open | xargs"), ".: link own ../outside/open: a\n");
-            f.succeeds("echo x > /dev/null; echo x > $TMPDIR/a; cat /proc/self/status /etc/passwd <(ls /usr /etc)");
+            f.succeeds(
+                "echo x > /dev/null; echo x > $TMPDIR/a; cat /proc/self/status /etc/passwd <(ls /usr /etc)",
+            );
         });
     }
 }

@@ -111,8 +111,10 @@ pub(crate) async fn submit(
 ) -> Result<BoxFuture<'static, Result<Ending, Fault>>, Fault> {
     if let (Some(key), Start::Answers(answers)) = (&key, &turn.start) {
         // A damaged task must not keep the session paused.
-        let tasks = server.tasks.list(key).await.inspect_err(|fault| (server.options.warn)(&fault.to_string()));
-        let is_answered = |task: &Task| task.state.is_paused() && check_answers(answers, &task.interrupts).is_ok();
+        let tasks =
+            server.tasks.list(key).await.inspect_err(|fault| (server.options.warn)(&fault.to_string()));
+        let is_answered =
+            |task: &Task| task.state.is_paused() && check_answers(answers, &task.interrupts).is_ok();
         if let Some(paused) = tasks.into_iter().flatten().find(is_answered) {
             let mut task = paused.clone();
             let words = answers.iter().map(|(id, it)| json!({RESPONSE: {"interruptId": id, "response": it}}));
@@ -163,7 +165,8 @@ fn launch(
     }
     let mut working = Box::pin(server.pool.submit(key, work)?);
     running.insert(id.clone(), watched.clone());
-    let (server, (announce, announced), (end, ended)) = (server.clone(), oneshot::channel(), oneshot::channel());
+    let (server, (announce, announced), (end, ended)) =
+        (server.clone(), oneshot::channel(), oneshot::channel());
     let mut announce = server.options.tasks_are_shared.then_some(announce);
     tokio::spawn(async move {
         let ending = loop {

@@ -116,7 +116,8 @@ async fn a_paused_task_goes_on_with_an_answer_to_invocations() {
 async fn a_running_task_is_known_to_other_replicas_and_fails_when_its_own_falls_silent() {
     let (world, store) = (World::new(), Arc::new(MemoryStorage::default()));
     let options = Options { tasks: Some(store.clone()), tasks_are_shared: true, ..Options::default() };
-    let (first, second) = (world.serve(parrot(), options.clone()).await, world.serve(parrot(), options).await);
+    let (first, second) =
+        (world.serve(parrot(), options.clone()).await, world.serve(parrot(), options).await);
     let mut params = message("hang", Value::Null);
     params["configuration"] = json!({"blocking": false});
     let task = json!({"id": first.rpc("message/send", params).await["result"]["id"]});

@@ -186,10 +186,15 @@ async fn a_client_reads_only_what_its_work_needs() {
         let path = format!("{}:/usr/bin:/bin", world.dir("home/tools/bin").display());
         setup.host.env = [("PATH", &*path)].into_iter().collect();
         (setup.options.sandbox, setup.options.permission_mode) = (sandbox, PermissionMode::Auto);
-        (setup.options.allow_read, setup.options.allow_write) = (vec![world.dir("data")], vec![world.dir("out")]);
-        std::fs::write(world.dir("linked").join("SKILL.md"), "---\nname: linked\ndescription: A skill.\n---\nGo.")
+        (setup.options.allow_read, setup.options.allow_write) =
+            (vec![world.dir("data")], vec![world.dir("out")]);
+        std::fs::write(
+            world.dir("linked").join("SKILL.md"),
+            "---\nname: linked\ndescription: A skill.\n---\nGo.",
+        )
+        .unwrap();
+        std::os::unix::fs::symlink(world.dir("linked"), world.dir("home/.agents/skills").join("linked"))
             .unwrap();
-        std::os::unix::fs::symlink(world.dir("linked"), world.dir("home/.agents/skills").join("linked")).unwrap();
         let shown = ["home/code/served", "home/tools/lib", "home/.rustup", "data", "out", "linked"];
         let hidden = ["home", "home/.notes", "home/tools", "home/code/other/.agent/sessions", "srv", "tmp"];
         let files = shown.into_iter().chain(hidden).map(|name| (name, world.dir(name).join("note")));
@@ -236,6 +241,7 @@ async fn a_server_that_starts_in_the_home_directory_does_not_show_it() {
     let path = world.dir("home").join("note");
     std::fs::write(&path, "plum").unwrap();
     let served = Served::start(setup, Options::default()).await;
-    let result = answer(served.prompt("a", format!("read {}", json!({"path": path})))).await.1["result"].take();
+    let result =
+        answer(served.prompt("a", format!("read {}", json!({"path": path})))).await.1["result"].take();
     assert!(result.as_str().unwrap().ends_with("the directories that the sandbox lets you use"), "{result}");
 }
