@@ -61,7 +61,11 @@ impl Policy {
         open.extend([self.workspace.clone()]);
         open.extend(self.toolchains());
         let search_path = self.var("PATH").into_iter().flat_map(std::env::split_paths);
-        search_path.filter(|dir| dir.is_absolute()).for_each(|dir| open.add_programs(&dir));
+        // What commands can change must not decide what they may read.
+        let is_fixed = |dir: &Path| dir.is_absolute() && !self.is_added_for_writing(dir);
+        let is_trusted =
+            |dir: &PathBuf| is_fixed(dir) && dir.canonicalize().is_ok_and(|real| is_fixed(&real));
+        search_path.filter(is_trusted).for_each(|dir| open.add_programs(&dir));
         self.readable.extend(open.paths);
         self.hidden.push("/".into());
         find_private(Path::new("/etc"), MAX_ETC_DEPTH, &mut self.hidden);

@@ -94,6 +94,10 @@ impl Policy {
         self.hidden.iter().any(|path| path == Path::new("/"))
     }
 
+    pub(crate) fn is_added_for_writing(&self, path: &Path) -> bool {
+        self.allow_write.iter().any(|dir| path.starts_with(dir))
+    }
+
     pub(crate) fn var(&self, name: &str) -> Option<&OsString> {
         self.env.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }

@@ -102,15 +102,21 @@ impl Rules {
             |names: &'static [&str]| home.iter().flat_map(|home| names.iter().map(|name| home.join(name)));
         let variable = |name: &str| policy.var(name).map(PathBuf::from).filter(|path| path.is_absolute());
 
+        // Commands could point such a link anywhere, and so open what they like to the next sandbox.
+        let is_loose = |link: &Path| policy.is_added_for_writing(link) && policy.hides_host();
         let mut claims = Vec::new();
         let mut claim = |access, paths: &mut dyn Iterator<Item = PathBuf>| {
             for path in paths {
                 // A link on the way must stay as it is, and stay visible if the path is to be readable.
                 let link_access = if access == Access::Read { access } else { Access::Protected };
-                let read_link = |link: &Path| {
-                    fs::read_link(link).inspect(|_| claims.push((link.to_owned(), link_access)))
-                };
+                let mut on_the_way = Vec::new();
+                let read_link =
+                    |link: &Path| fs::read_link(link).inspect(|_| on_the_way.push(link.to_owned()));
                 let resolved = links::resolve_from(workspace.clone(), &path, read_link);
+                if access == Access::Read && on_the_way.iter().any(|link| is_loose(link)) {
+                    continue;
+                }
+                claims.extend(on_the_way.into_iter().map(|link| (link, link_access)));
                 claims.push((resolved.unwrap_or_else(|_| workspace.join(path)), access));
             }
         };

@@ -98,3 +98,13 @@ fn with_the_root_readable_nothing_more_is_hidden() {
         assert_eq!(f.succeeds("cat ../outside/a"), "x\n");
     });
 }
+
+#[test]
+fn a_link_that_commands_could_have_made_opens_nothing() {
+    confined(|mut f| {
+        f.host("mkdir ~/.cargo; ln -s ../../outside ~/.cargo/registry; echo x > ../outside/a");
+        f.policy.allow_write = vec![f.policy.home.as_ref().unwrap().join(".cargo")];
+        f.policy.hide_host();
+        f.is_unreadable("../outside/a");
+    });
+}

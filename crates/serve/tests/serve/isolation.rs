@@ -195,6 +195,7 @@ async fn a_client_reads_only_what_its_work_needs() {
         .unwrap();
         std::os::unix::fs::symlink(world.dir("linked"), world.dir("home/.agents/skills").join("linked"))
             .unwrap();
+        setup.config.settings.skill_discovery = true;
         let shown = ["home/code/served", "home/tools/lib", "home/.rustup", "data", "out", "linked"];
         let hidden = ["home", "home/.notes", "home/tools", "home/code/other/.agent/sessions", "srv", "tmp"];
         let files = shown.into_iter().chain(hidden).map(|name| (name, world.dir(name).join("note")));
