@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use strands_core::text::clip;
@@ -17,7 +17,7 @@ use strands_http::{Client, hex};
 
 const ATTEMPTS: u32 = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
-/// What one attempt may take, besides the time that its body needs on a slow line.
+/// How long the server may be silent, besides the time that the request's body needs on a slow line.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const SLOW_BYTES_PER_SECOND: u64 = 100_000;
 const MAX_MESSAGE_CHARS: usize = 300;
@@ -103,8 +103,7 @@ impl Connection {
         let (client, hash) = (self.http.shared().map_err(io::Error::other)?, digest(&SHA256, &call.body));
         let mut request = client
             .request(call.method.clone(), self.url(call, region))
-            .header("x-amz-content-sha256", hex(hash.as_ref()))
-            .timeout(TIMEOUT + Duration::from_secs(call.body.len() as u64 / SLOW_BYTES_PER_SECOND));
+            .header("x-amz-content-sha256", hex(hash.as_ref()));
         if call.method == Method::PUT {
             // S3 wants the length of an empty body too.
             request = request.header("content-length", call.body.len()).body(call.body.clone());
@@ -117,20 +116,15 @@ impl Connection {
             .map_err(|_| io::Error::other("the AWS credentials hold a character that no key has"))?;
 
         let origin = request.url().origin().ascii_serialization();
-        let unreachable = |error: reqwest::Error| {
-            let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            io::Error::new(ErrorKind::NotConnected, format!("no answer from S3 at {origin}: {cause}"))
-        };
-        let mut response = client.execute(request).await.map_err(unreachable)?;
+        let sending = Duration::from_secs(call.body.len() as u64 / SLOW_BYTES_PER_SECOND);
+        let mut response = within(TIMEOUT + sending, &origin, client.execute(request)).await?;
+        // A limit on the whole would keep a large object from ever being read over a slow line.
+        let mut body = BytesMut::new();
+        while let Some(chunk) = within(TIMEOUT, &origin, response.chunk()).await? {
+            body.extend_from_slice(&chunk);
+        }
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-        Ok(Answer {
-            status,
-            headers,
-            body: response.bytes().await.map_err(unreachable)?,
-            bucket: call.bucket,
-        })
+        Ok(Answer { status, headers, body: body.freeze(), bucket: call.bucket })
     }
 
     fn url(&self, Call { bucket, target, .. }: &Call<'_>, region: &str) -> String {
@@ -197,4 +191,22 @@ impl Answer<'_> {
     fn refusal(&self) -> Refusal {
         quick_xml::de::from_reader(&*self.body).unwrap_or_default()
     }
+}
+
+/// Waits for the next thing from the server at `origin`.
+async fn within<T>(
+    limit: Duration,
+    origin: &str,
+    next: impl Future<Output = reqwest::Result<T>>,
+) -> io::Result<T> {
+    let cause = match tokio::time::timeout(limit, next).await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => {
+            let causes =
+                std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            causes.last().map(ToString::to_string).unwrap_or_default()
+        }
+        Err(_) => "operation timed out".to_owned(),
+    };
+    Err(io::Error::new(ErrorKind::NotConnected, format!("no answer from S3 at {origin}: {cause}")))
 }

@@ -1,8 +1,12 @@
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use strands_core::Storage;
 use strands_storage::S3Storage;
 use strands_testkit::{FakeS3, Response, Server};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::time;
 
 use crate::backends::keeps_the_contract;
 
@@ -75,4 +79,46 @@ async fn errors_name_their_cause() {
         );
     }
     assert!(storage("s3://bucket", "no url").is_err());
+}
+
+#[tokio::test]
+async fn a_listing_keeps_the_spaces_around_a_key() {
+    let s3 = FakeS3::default();
+    let storage = storage("s3://bucket", &s3.server.url()).unwrap();
+    storage.write(" a & b ", Vec::new()).await.unwrap();
+    assert_eq!(storage.list("").await.unwrap(), [" a & b "]);
+}
+
+/// Reads a key from a server that lets `gap` pass before each byte of the value.
+async fn read_slowly(gap: Duration) -> std::io::Result<Option<Vec<u8>>> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let storage = storage("s3://bucket", &format!("http://{}", listener.local_addr().unwrap())).unwrap();
+    let serving = async {
+        loop {
+            let (mut client, _) = listener.accept().await.unwrap();
+            client.set_nodelay(true).unwrap();
+            assert!(client.read(&mut [0; 4096]).await.unwrap() > 0);
+            for piece in ["HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n", "s", "l", "o", "w"] {
+                let _ = client.write_all(piece.as_bytes()).await;
+                // The client shares this thread, and reads the piece in these turns.
+                for _ in 0..100 {
+                    tokio::task::yield_now().await;
+                }
+                time::pause();
+                time::advance(gap).await;
+                time::resume();
+            }
+        }
+    };
+    tokio::select! {
+        outcome = storage.read("key") => outcome,
+        never = serving => never,
+    }
+}
+
+#[tokio::test]
+async fn a_download_may_be_slow_but_may_not_stall() {
+    assert_eq!(read_slowly(Duration::from_secs(20)).await.unwrap(), Some(b"slow".into()));
+    let error = read_slowly(Duration::from_secs(40)).await.unwrap_err().to_string();
+    assert!(error.starts_with("no answer from S3 at ") && error.ends_with("timed out"), "{error}");
 }
