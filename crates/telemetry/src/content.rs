@@ -2,7 +2,7 @@
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanRef;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use strands_core::text::clip;
 use strands_core::{Block, Env, Message, ResultBlock, Role, ToolResult, ToolStatus, ToolUse};
 
@@ -203,7 +203,16 @@ impl Content {
             }
             Value::Array(items) => items.iter().map(|item| self.data(item)).collect(),
             Value::Object(fields) => {
-                fields.iter().map(|(key, item)| (self.text(key), self.data(item))).collect()
+                let mut shown = Map::new();
+                for (key, item) in fields {
+                    let mut key = self.text(key);
+                    // Keys that differ may be redacted or cut alike.
+                    while shown.contains_key(&key) {
+                        key = format!("{key} ({})", shown.len() + 1);
+                    }
+                    shown.insert(key, self.data(item));
+                }
+                shown.into()
             }
             Value::Null | Value::Bool(_) => value.clone(),
         }

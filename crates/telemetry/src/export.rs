@@ -10,6 +10,7 @@ use flate2::write::GzEncoder;
 use opentelemetry::trace::{SpanId, Status};
 use opentelemetry::{Array, KeyValue};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ pub(crate) struct Health {
 }
 
 /// Sends on the exporter's own thread, which has no runtime.
-pub(crate) struct Transport {
+struct Transport {
     client: reqwest::Client,
     gzip: bool,
     /// Without any password or query.
@@ -39,6 +40,21 @@ pub(crate) struct Transport {
 
 #[derive(Debug)]
 pub(crate) struct Console(pub(crate) fn(&str));
+
+/// Points the builder of an OTLP exporter at `collector`.
+pub(crate) fn to_collector<B: WithHttpConfig + WithExportConfig>(
+    builder: B,
+    env: &Env,
+    collector: &Collector,
+    health: &Arc<Health>,
+) -> Result<B, Error> {
+    Ok(builder
+        .with_http_client(Transport::new(env, collector, health)?)
+        .with_protocol(Protocol::HttpBinary)
+        .with_endpoint(collector.url.as_str())
+        .with_headers(collector.headers.clone())
+        .with_timeout(collector.timeout))
+}
 
 impl Health {
     pub(crate) fn new(warn: Option<fn(&str)>) -> Self {
@@ -62,7 +78,7 @@ impl Health {
 }
 
 impl Transport {
-    pub(crate) fn new(env: &Env, collector: &Collector, health: &Arc<Health>) -> Result<Self, Error> {
+    fn new(env: &Env, collector: &Collector, health: &Arc<Health>) -> Result<Self, Error> {
         let builder =
             strands_http::Client::new(env.clone()).builder().map_err(|error| Error(error.to_string()))?;
         // A connection does not outlast the runtime of its export.

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -24,7 +24,7 @@ use strands_core::Env;
 use strands_core::trace::{TraceContext, Tracer, Work};
 
 use crate::content::Content;
-use crate::export::{Console, Health, Transport};
+use crate::export::{Console, Health, to_collector};
 use crate::metrics::Metrics;
 use crate::settings::{Conventions, Signal};
 use crate::spans::{Place, Shared};
@@ -70,9 +70,11 @@ impl Telemetry {
         Self::start(&std::env::vars_os().filter_map(text).collect(), options)
     }
 
-    /// Like [`Telemetry::from_env`], with the exporters, their addresses and what they capture chosen by `env`.
+    /// Like [`Telemetry::from_env`], with the exporters, their addresses and headers, and what they capture chosen by
+    /// `env`.
     ///
-    /// OpenTelemetry's SDK reads its own settings, such as headers, resources and sampling, from the process.
+    /// OpenTelemetry's SDK reads its own settings, such as resources and sampling, from the process. It also adds
+    /// the headers that the process's variables name.
     pub fn start(env: &Env, options: Options) -> Result<Option<Self>, Error> {
         let (traces, metrics) = (Signal::read(env, "traces")?, Signal::read(env, "metrics")?);
         if !(traces.is_on() || metrics.is_on()) {
@@ -90,20 +92,12 @@ impl Telemetry {
             spans = spans.with_batch_exporter(Console(options.console.ok_or_else(refusal)?));
         }
         if let Some(collector) = &traces.collector {
-            let exporter = (SpanExporter::builder().with_http())
-                .with_http_client(Transport::new(env, collector, &health)?)
-                .with_protocol(Protocol::HttpBinary)
-                .with_endpoint(collector.url.as_str())
-                .with_timeout(collector.timeout);
+            let exporter = to_collector(SpanExporter::builder().with_http(), env, collector, &health)?;
             spans = spans.with_batch_exporter(exporter.build().map_err(cannot_export)?);
         }
         let mut meters = None;
         if let Some(collector) = &metrics.collector {
-            let exporter = (MetricExporter::builder().with_http())
-                .with_http_client(Transport::new(env, collector, &health)?)
-                .with_protocol(Protocol::HttpBinary)
-                .with_endpoint(collector.url.as_str())
-                .with_timeout(collector.timeout);
+            let exporter = to_collector(MetricExporter::builder().with_http(), env, collector, &health)?;
             let provider = SdkMeterProvider::builder().with_resource(resource);
             meters = Some(provider.with_periodic_exporter(exporter.build().map_err(cannot_export)?).build());
         }

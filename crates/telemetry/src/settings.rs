@@ -1,11 +1,12 @@
 //! The variables that choose exporters and conventions.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use strands_core::Env;
 use strands_core::text::clip;
 use strands_http::reqwest::Url;
-use strands_http::reqwest::header::HeaderName;
+use strands_http::reqwest::header::{HeaderName, HeaderValue};
 
 use crate::Error;
 
@@ -23,6 +24,8 @@ pub(crate) struct Signal {
 #[derive(Clone)]
 pub(crate) struct Collector {
     pub(crate) url: Url,
+    /// The values are still percent-encoded.
+    pub(crate) headers: HashMap<String, String>,
     pub(crate) timeout: Duration,
     pub(crate) gzip: bool,
 }
@@ -82,11 +85,10 @@ impl Collector {
             }
         }
         // The exporter would drop such a header in silence. The value is left out, since it holds a key.
-        if let Some((variable, value)) = setting("HEADERS")
-            && !words(value).all(is_header)
-        {
+        let (variable, list) = setting("HEADERS").unwrap_or_default();
+        let Some(headers) = words(list).map(header).collect() else {
             return Err(Error(format!("{variable} is not a list of `name=value` with commas between them")));
-        }
+        };
         let gzip = match setting("COMPRESSION") {
             Some((_, value)) if value.eq_ignore_ascii_case("gzip") => true,
             Some((variable, value)) if !value.eq_ignore_ascii_case("none") => {
@@ -105,7 +107,7 @@ impl Collector {
         if !variable.starts_with(&own) {
             url.set_path(&format!("{}/v1/{signal}", url.path().trim_end_matches('/')));
         }
-        Ok(Self { url, timeout, gzip })
+        Ok(Self { url, headers, timeout, gzip })
     }
 }
 
@@ -139,8 +141,10 @@ pub(crate) fn unsupported(variable: &str, value: &str, wanted: &str) -> Error {
     Error(format!("{variable} is `{}`, which is not supported: use {wanted}", clip(value, 40)))
 }
 
-fn is_header(pair: &str) -> bool {
-    pair.split_once('=').is_some_and(|(name, _)| name.trim().parse::<HeaderName>().is_ok())
+fn header(pair: &str) -> Option<(String, String)> {
+    let (name, value) = pair.split_once('=').map(|(name, value)| (name.trim(), value.trim()))?;
+    (name.parse::<HeaderName>().is_ok() && value.parse::<HeaderValue>().is_ok())
+        .then(|| (name.to_owned(), value.to_owned()))
 }
 
 fn is_true(env: &Env, variable: &str) -> bool {

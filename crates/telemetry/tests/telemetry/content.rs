@@ -54,3 +54,12 @@ async fn strands_list_chooses_kinds_of_content_and_long_texts_are_cut() {
     ]);
     assert_eq!(named(&spans, "invoke_agent Ada")["events"], expected);
 }
+
+#[tokio::test]
+async fn keys_that_are_redacted_alike_keep_their_values() {
+    let redact = |text: &str| if text.contains('@') { "<mail>" } else { text }.to_owned();
+    let options = Options { redact: Some(Arc::new(redact)), ..Options::default() };
+    let spans = spans_of(Traced::with(&[CAPTURE], options), json!({"a@x": 1, "b@x": 2, "c@x": 3})).await;
+    let input = named(&spans, "execute_tool echo")["events"][0]["attributes"]["content"].as_str().unwrap();
+    assert_eq!(input.parse::<Value>().unwrap(), json!({"<mail>": 1, "<mail> (2)": 2, "<mail> (3)": 3}));
+}

@@ -53,7 +53,8 @@ fn a_setting_that_cannot_be_followed_is_named() {
 #[test]
 fn headers_in_another_form_are_refused_without_being_shown() {
     let with = |headers| start(&[(ENDPOINT, "http://127.0.0.1:1"), ("OTEL_EXPORTER_OTLP_HEADERS", headers)]);
-    for headers in ["Authorization: Bearer plum", "Authorization: Basic plum==", "a=b,plum"] {
+    for headers in ["Authorization: Bearer plum", "Authorization: Basic plum==", "a=b,plum", "a=b\nkey=plum"]
+    {
         let error = with(headers).err().unwrap().to_string();
         assert!(error.starts_with("OTEL_EXPORTER_OTLP_HEADERS is ") && !error.contains("plum"), "{error}");
     }
@@ -85,4 +86,20 @@ async fn a_collector_that_refuses_or_is_silent_fails_no_run() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let said = export(&[(ENDPOINT, &format!("http://{}", silent.local_addr().unwrap()))]).await;
     assert_eq!(said, Err("cannot export telemetry: the collector did not answer in time".into()));
+}
+
+#[tokio::test]
+async fn each_signal_has_its_headers_and_an_empty_variable_is_unset() {
+    let server = Server::new(|_| Response::new(200, "application/x-protobuf", ""));
+    let variables = [
+        (ENDPOINT, &*server.url()),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "a=b, x-team = c%20d=="),
+        ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", ""),
+        ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "x-team=own"),
+    ];
+    export(&variables).await.unwrap();
+    let requests = server.requests();
+    let mut seen: Vec<_> = requests.iter().map(|it| (&*it.path, it.header("x-team"))).collect();
+    seen.sort_unstable();
+    assert_eq!(seen, [("/v1/metrics", Some("own")), ("/v1/traces", Some("c d=="))]);
 }
