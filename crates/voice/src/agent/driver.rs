@@ -54,6 +54,9 @@ pub(super) struct Driver {
     /// Only while it stands for the whole history.
     resume: Option<String>,
     is_answer_due: bool,
+    answers_speech: bool,
+    /// Where speech gets no answer, the utterances that have begun and whose words are not all there.
+    open_utterances: usize,
     has_input_ended: bool,
 }
 
@@ -80,6 +83,7 @@ impl Driver {
         run: Run,
         inputs: mpsc::Receiver<Option<BidiInput>>,
         events: mpsc::Sender<BidiEvent>,
+        answers_speech: bool,
     ) -> Self {
         Self {
             model,
@@ -95,6 +99,8 @@ impl Driver {
             connections: 0,
             resume: None,
             is_answer_due: false,
+            answers_speech,
+            open_utterances: 0,
             has_input_ended: false,
         }
     }
@@ -171,7 +177,7 @@ impl Driver {
         let was_busy = self.is_busy();
         self.framer.close_all();
         self.flush().await?;
-        self.is_answer_due = false;
+        (self.is_answer_due, self.open_utterances) = (false, 0);
         for waiting in &mut self.outbox {
             if let ModelInput::ToolResults(results) = waiting {
                 *waiting = late(results);
@@ -246,7 +252,7 @@ impl Driver {
     }
 
     fn is_busy(&self) -> bool {
-        self.is_answer_due || self.framer.is_busy()
+        self.is_answer_due || self.open_utterances > 0 || self.framer.is_busy()
     }
 
     /// Sound does not count, since a microphone never pauses.
@@ -257,7 +263,10 @@ impl Driver {
 
     async fn take_input(&mut self, input: Option<BidiInput>) -> Result<(), BidiError> {
         match input {
-            None => self.has_input_ended = true,
+            None => {
+                self.has_input_ended = true;
+                self.end_sound();
+            }
             Some(BidiInput::Text(text)) => {
                 self.append(Message::user(vec![Block::Text(text.clone())])).await?;
                 self.outbox.push_back(ModelInput::Text(text));
@@ -267,6 +276,9 @@ impl Driver {
                 self.outbox.push_back(ModelInput::Image(image));
             }
             Some(BidiInput::Audio(Audio { samples, sample_rate })) => {
+                if self.resampler.as_ref().is_some_and(|(rate, ..)| *rate != sample_rate) {
+                    self.end_sound();
+                }
                 let (mut resampler, mut rest) = match self.resampler.take() {
                     Some((rate, resampler, rest)) if rate == sample_rate => (resampler, rest),
                     _ => (Resampler::new(sample_rate, self.model.input_rate()), Vec::new()),
@@ -280,6 +292,16 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    /// Queues the samples that wait for their block to fill. At an odd rate, that is up to a second of sound.
+    fn end_sound(&mut self) {
+        if let Some((_, resampler, rest)) = &mut self.resampler
+            && !rest.is_empty()
+        {
+            let converted = resampler.convert(&std::mem::take(rest)).to_vec();
+            self.queue_audio(&converted);
+        }
     }
 
     fn chunk_samples(&self) -> usize {
@@ -306,8 +328,10 @@ impl Driver {
             }
             ModelEvent::Resumable(handle) => self.resume = Some(handle.clone()),
             ModelEvent::Expiring => _ = clock.deadline.get_or_insert(Instant::now() + RESTART_MARGIN),
-            ModelEvent::BargeIn => self.is_answer_due = true,
-            ModelEvent::Transcript(Role::User, _) | ModelEvent::UtteranceStop => {}
+            ModelEvent::BargeIn if self.answers_speech => self.is_answer_due = true,
+            ModelEvent::BargeIn => self.open_utterances += 1,
+            ModelEvent::UtteranceStop => self.open_utterances = self.open_utterances.saturating_sub(1),
+            ModelEvent::Transcript(Role::User, _) => {}
             ModelEvent::Usage(_) | ModelEvent::Warning(_) | ModelEvent::ResponseStop => {}
             ModelEvent::ToolUses(made) => (calls, self.is_answer_due) = (made.clone(), false),
             _ => self.is_answer_due = false,

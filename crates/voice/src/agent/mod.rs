@@ -36,6 +36,8 @@ pub struct BidiAgent {
     run: Run,
     live: Option<Live>,
     unread: VecDeque<BidiEvent>,
+    /// If the model does not, a turn is over as soon as its words are known.
+    pub(crate) answers_speech: bool,
 }
 
 struct Live {
@@ -83,7 +85,15 @@ impl BidiAgent {
     pub fn new(model: Arc<dyn BidiModel>, core: Agent) -> Self {
         let (state, mut run) = (core.conversation().state().clone(), Run::default());
         run.retry = Self::default_retry();
-        Self { model, core: Arc::new(Mutex::new(core)), state, run, live: None, unread: VecDeque::new() }
+        Self {
+            model,
+            core: Arc::new(Mutex::new(core)),
+            state,
+            run,
+            live: None,
+            unread: VecDeque::new(),
+            answers_speech: true,
+        }
     }
 
     /// How a lost connection is made again by default. Someone is waiting, so all attempts take a few seconds.
@@ -99,15 +109,19 @@ impl BidiAgent {
 
     /// Connects, unless it is connected. A first connection that fails is not tried again.
     pub async fn start(&mut self) -> Result<(), BidiError> {
-        if self.live.is_some() {
-            return Ok(());
+        match &self.live {
+            // It has ended, or is about to, and nobody has waited for that.
+            Some(live) if live.cancel.is_cancelled() => self.stop().await?,
+            Some(_) => return Ok(()),
+            None => {}
         }
         let ((inputs, sent), (told, events)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
         let mut run = self.run.clone();
         run.cancel = run.cancel.child_token();
         let (sender, cancel) =
             (BidiSender { inputs, takes_images: self.model.takes_images() }, run.cancel.clone());
-        let task = tokio::spawn(Driver::new(self.model.clone(), self.core.clone(), run, sent, told).drive());
+        let driver = Driver::new(self.model.clone(), self.core.clone(), run, sent, told, self.answers_speech);
+        let task = tokio::spawn(driver.drive());
         let live = self.live.insert(Live { sender, events, cancel, task });
         match live.events.recv().await {
             Some(first) => self.unread.push_back(first),

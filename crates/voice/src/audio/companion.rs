@@ -38,8 +38,9 @@ impl Companion {
             AudioError::new(message, HOW_TO_GET_IT)
         })?;
         let last_words = child.stderr.take().map(|stderr| {
-            let lines = io::BufRead::lines(io::BufReader::new(stderr));
-            std::thread::spawn(|| lines.map_while(Result::ok).last().unwrap_or_default())
+            // As bytes, since a device's name need not be UTF-8.
+            let lines = io::BufRead::split(io::BufReader::new(stderr), b'\n').map_while(Result::ok);
+            std::thread::spawn(|| String::from_utf8_lossy(&lines.last().unwrap_or_default()).into_owned())
         });
         Ok(Self { child, last_words })
     }

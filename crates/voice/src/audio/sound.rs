@@ -1,6 +1,6 @@
 //! Sound from WAV files, and changes of its sample rate.
 
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::ops::RangeInclusive;
 
 use hound::{SampleFormat, WavReader, WavSpec};
@@ -28,7 +28,12 @@ impl Audio {
         for (index, sample) in scaled.enumerate() {
             match sample {
                 Ok(sample) => sum += sample,
-                Err(hound::Error::IoError(_)) => break,
+                // This is how hound reports the end of the file.
+                Err(hound::Error::IoError(error))
+                    if matches!(error.kind(), ErrorKind::Other | ErrorKind::UnexpectedEof) =>
+                {
+                    break;
+                }
                 Err(error) => return Err(io::Error::other(error)),
             }
             if (index + 1).is_multiple_of(channels.into()) {
@@ -44,7 +49,7 @@ impl Audio {
         let mut samples = Vec::new();
         self.samples.chunks(resampler.block()).for_each(|block| samples.extend(resampler.convert(block)));
         samples.truncate((self.samples.len() * resampler.output.len()).div_ceil(resampler.block()));
-        Self { samples, sample_rate: rate }
+        Self { samples, sample_rate: within_limits(rate) }
     }
 }
 
@@ -58,7 +63,7 @@ pub(crate) struct Resampler {
 
 impl Resampler {
     pub(crate) fn new(from: u32, to: u32) -> Self {
-        let [from, to] = [from, to].map(|rate| rate.clamp(*RATES.start(), *RATES.end()) as usize);
+        let [from, to] = [from, to].map(|rate| within_limits(rate) as usize);
         // The shortest block of at least 10 ms that is a whole number of samples at both rates.
         let is_whole = |&count: &usize| from.is_multiple_of(count) && to.is_multiple_of(count);
         let per_second = (1..=100).rev().find(is_whole).unwrap_or(1);
@@ -83,4 +88,8 @@ impl Resampler {
         filter.resample_i16(&self.input, &mut self.output);
         &self.output
     }
+}
+
+fn within_limits(rate: u32) -> u32 {
+    rate.clamp(*RATES.start(), *RATES.end())
 }

@@ -192,7 +192,7 @@ impl Talk {
                 self.respond(ModelEvent::Transcript(Role::Assistant, text));
             }
             Event::ReasoningDelta { text } if is_wanted => self.respond(ModelEvent::Reasoning(text)),
-            Event::ReplyDiscarded => self.fall_silent(),
+            Event::ReplyDiscarded => self.drop_answer(),
             Event::MessageAdded { message } => {
                 self.out.extend(message.metadata.iter().map(|metadata| ModelEvent::Usage(metadata.usage)));
             }
@@ -210,7 +210,7 @@ impl Talk {
             return;
         }
         self.waiting.push(Block::Text(text));
-        self.fall_silent();
+        self.drop_answer();
         match &self.run {
             Some(run) if self.is_calling => run.steering.push(std::mem::take(&mut self.waiting)),
             Some(run) => run.cancel.cancel(),
@@ -218,8 +218,13 @@ impl Talk {
         }
     }
 
-    fn fall_silent(&mut self) {
+    fn drop_answer(&mut self) {
         self.splitter = Sentences::default();
+        self.fall_silent();
+    }
+
+    /// The splitter keeps its place, which may be in a code block, in case the answer goes on.
+    fn fall_silent(&mut self) {
         self.unspoken.clear();
         (self.is_synthesizing, self.drops_speech) = (false, true);
     }

@@ -18,13 +18,10 @@ pub use listener::{Heard, Listener, SPEECH_RATE, Transcriber};
 pub use sentences::Sentences;
 use serde::de::DeserializeOwned;
 pub use speaker::{Speaker, Synthesizer};
-use strands_core::{ModelError, ModelErrorKind};
+use strands_core::ModelError;
+use strands_http::failure::fatal;
 pub use voice::Voice;
 pub use whisper::Whisper;
-
-fn fatal(message: impl Into<String>) -> ModelError {
-    ModelError::new(ModelErrorKind::Fatal, message)
-}
 
 fn unreadable(path: &Path, cause: impl Display) -> ModelError {
     // With RUST_BACKTRACE set, candle appends a backtrace.

@@ -40,14 +40,14 @@ impl Sentences {
         let is_over = self.pending.len() > 2 * LONG
             || self.pending.ends_with(['。', '！', '？'])
             || next.is_whitespace() && (self.pending.len() > LONG || ends_sentence(&self.pending));
+        let sentence = is_over.then(|| spoken(&std::mem::take(&mut self.pending), self.is_mid_line));
         self.is_mid_line |= is_over;
-        let sentence = is_over.then(|| spoken(&std::mem::take(&mut self.pending)));
         self.pending.push(next);
         sentence.flatten()
     }
 
     fn end_line(&mut self) -> Option<String> {
-        let sentence = if self.is_code() { None } else { spoken(&self.pending) };
+        let sentence = if self.is_code() { None } else { spoken(&self.pending, self.is_mid_line) };
         if let Some(fence) = fence_of(&self.pending).filter(|_| !self.is_mid_line) {
             match &self.fence {
                 None => self.fence = Some(fence.to_owned()),
@@ -88,9 +88,12 @@ fn ends_sentence(text: &str) -> bool {
         && !ABBREVIATIONS.iter().any(|short| short.eq_ignore_ascii_case(word))
 }
 
-fn spoken(markdown: &str) -> Option<String> {
-    let mut text = String::new();
-    for event in Parser::new_ext(markdown.trim(), Options::ENABLE_TASKLISTS) {
+fn spoken(markdown: &str, is_mid_line: bool) -> Option<String> {
+    let (markdown, mut text) = (markdown.trim(), String::new());
+    let is_number = markdown.trim_end_matches(['.', ')']).bytes().all(|byte| byte.is_ascii_digit());
+    // After an escaped bracket, which is not spoken, `42.` or `- 5` opens no list.
+    let lead = if is_mid_line || is_number { r"\[" } else { "" };
+    for event in Parser::new_ext(&format!("{lead}{markdown}"), Options::ENABLE_TASKLISTS) {
         match event {
             Event::Code(code) if code.len() > LONGEST_NAME => text.push_str("code"),
             Event::Text(part) | Event::Code(part) | Event::Html(part) | Event::InlineHtml(part) => {

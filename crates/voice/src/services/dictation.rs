@@ -46,15 +46,23 @@ impl ServiceModel {
         sample_rate: u32,
         report: &(dyn Fn(Dictated) + Sync),
     ) -> Result<(), ModelError> {
-        if self.service == Service::OpenAiRealtime && self.params.is_null() {
-            self.params = json!({"audio": {"input": {"turn_detection": {"create_response": false}}}});
+        // The others are only told to answer with one word.
+        let answers_speech = self.service != Service::OpenAiRealtime;
+        if !answers_speech {
+            self.params =
+                self.with_params(json!({"audio": {"input": {"turn_detection": {"create_response": false}}}}));
         }
-        let mut agent = self.start_with(LISTEN).await?;
+        let mut agent = self.agent(LISTEN);
+        agent.answers_speech = answers_speech;
+        agent.start().await.map_err(plain)?;
         let sender = agent.sender().map_err(plain)?;
         let sending = async {
-            // If the agent has stopped, the receiving side says why.
             while let Some(frame) = microphone.recv().await {
-                let _ = sender.send(Audio { samples: frame?, sample_rate }).await;
+                match sender.send(Audio { samples: frame?, sample_rate }).await {
+                    // If the agent has stopped, the receiving side says why.
+                    Ok(()) | Err(BidiError::NotRunning) => {}
+                    Err(error) => return Err(plain(error)),
+                }
             }
             let _ = sender.finish().await;
             std::future::pending().await
@@ -82,11 +90,8 @@ impl ServiceModel {
         }
     }
 
-    async fn start_with(self, system_prompt: &str) -> Result<BidiAgent, ModelError> {
-        let mut agent =
-            BidiAgent::new(Arc::new(self), BidiAgent::parts().system_prompt(system_prompt).build());
-        agent.start().await.map_err(plain)?;
-        Ok(agent)
+    fn agent(self, system_prompt: &str) -> BidiAgent {
+        BidiAgent::new(Arc::new(self), BidiAgent::parts().system_prompt(system_prompt).build())
     }
 }
 
@@ -95,7 +100,8 @@ impl Synthesizer for ServiceModel {
     /// Each sentence has a new connection, so that it is not billed for those before it.
     async fn synthesize(&self, text: &str) -> Result<Audio, ModelError> {
         let reading = async {
-            let (mut agent, mut samples) = (self.clone().start_with(READ_ALOUD).await?, Vec::new());
+            let (mut agent, mut samples) = (self.clone().agent(READ_ALOUD), Vec::new());
+            agent.start().await.map_err(plain)?;
             agent.send(text).await.map_err(plain)?;
             loop {
                 match agent.receive().await.map_err(plain)? {

@@ -338,3 +338,27 @@ async fn run_returns_once_the_last_input_is_answered() {
         .expect("it ends well");
     assert_eq!(texts(&agent.messages().await), ["Hi", "Hello"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_whose_run_was_dropped_can_start_again() {
+    let (mut stage, _line) = Stage::start(BidiAgent::parts()).await;
+    let running = stage.agent.run(Vec::new(), Vec::new());
+    assert!(tokio::time::timeout(Duration::from_secs(1), running).await.is_err());
+    let mut line = tokio::time::timeout(LIMIT, stage.connect()).await.expect("it connects again");
+    stage.agent.send("Hi").await.expect("sent");
+    assert_eq!(line.hear().await, ModelInput::Text("Hi".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn sound_that_fills_no_block_is_sent_when_its_stream_ends() {
+    let (stage, mut line) = Stage::start(BidiAgent::parts()).await;
+    let short = |sample_rate| Audio { samples: vec![7; 40], sample_rate };
+    let padded = Audio { samples: [vec![7; 40], vec![0; 120]].concat(), sample_rate: 16_000 };
+    for audio in [short(16_000), Audio { samples: Vec::new(), ..short(8000) }, short(16_000)] {
+        stage.agent.send(audio).await.expect("sent");
+    }
+    stage.agent.sender().expect("it runs").finish().await.expect("sent");
+    for _ in 0..2 {
+        assert_eq!(line.hear().await, ModelInput::Audio(padded.clone()));
+    }
+}

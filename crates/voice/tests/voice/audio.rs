@@ -1,7 +1,7 @@
 //! Devices, the echo canceller and playback.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -99,6 +99,26 @@ fn resampling_keeps_length_pitch_and_loudness() {
     }
     let too_high = tone(1.0, 12_000.0, 48_000).resampled(16_000).samples;
     assert!(power(&too_high) < 5e7 / 1000.0);
+    let too_low = tone(1.0, 440.0, 16_000).resampled(4000);
+    assert_eq!((too_low.samples.len(), too_low.sample_rate), (8000, 8000));
+}
+
+#[test]
+fn a_wav_file_may_end_early_but_not_fail() {
+    struct Failing;
+    impl Read for Failing {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::TimedOut.into())
+        }
+    }
+    let (mut file, sample_format) = (io::Cursor::new(Vec::new()), hound::SampleFormat::Int);
+    let spec = hound::WavSpec { channels: 1, sample_rate: 8000, bits_per_sample: 16, sample_format };
+    let mut wav = hound::WavWriter::new(&mut file, spec).expect("room");
+    [1, 2, 3].into_iter().try_for_each(|sample| wav.write_sample(sample)).expect("room");
+    wav.finalize().expect("room");
+    let start = &file.get_ref()[..file.get_ref().len() - 2];
+    assert_eq!(Audio::from_wav(start).expect("it only ends early").samples, [1, 2]);
+    assert_eq!(Audio::from_wav(start.chain(Failing)).expect_err("it fails").to_string(), "timed out");
 }
 
 #[tokio::test]
@@ -150,7 +170,7 @@ async fn a_device_that_cannot_be_had_says_why() {
     install(
         dir.path(),
         "strands-audio",
-        "echo ALSA lib >&2; echo 'error: there is no microphone' >&2; exit 1",
+        r"printf 'ALSA lib: Ger\344t\n' >&2; echo 'error: there is no microphone' >&2; exit 1",
     );
     assert_eq!(
         open(&[("PATH", dir.path())]).await.err().expect("no device").message,

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use strands_core::{
-    CancellationToken, Env, ModelError, ResultBlock, Role, ToolResult, ToolSpec, ToolStatus, async_trait,
-    lock,
+    CancellationToken, Delta, DeltaSink, Env, Model, ModelError, ModelRequest, Reply, ResultBlock, Role,
+    ToolResult, ToolSpec, ToolStatus, async_trait, lock,
 };
 use strands_testkit::{ScriptedModel, Step};
 use strands_voice::audio::Playback;
@@ -16,7 +16,7 @@ use strands_voice::local::{
     Whisper,
 };
 use strands_voice::{Audio, BidiModel, Connection, ModelEvent, ModelInput, TurnDetection};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use crate::audio::install;
 use crate::sounds::{babble, hiss, silence, tone};
@@ -134,6 +134,14 @@ fn markdown_becomes_plain_sentences() {
     check(&"é".repeat(400), &[&"é".repeat(301), &"é".repeat(99)]);
 }
 
+#[test]
+fn a_number_is_spoken_unless_it_marks_an_item() {
+    check("42.", &["42."]);
+    check("When? 1945. It ended.", &["When?", "1945. It ended."]);
+    check("How cold? - 5 at most. > 3 is rare.", &["How cold?", "- 5 at most.", "3 is rare."]);
+    check("1. Go. Now.\n2) Stop.", &["Go.", "Now.", "Stop."]);
+}
+
 #[tokio::test]
 async fn a_speaker_speaks_each_sentence_as_it_ends_and_stops_at_once() {
     let ((told, mut spoken), playback) = (mpsc::unbounded_channel(), Playback::default());
@@ -189,7 +197,7 @@ struct Call {
 }
 
 impl Call {
-    fn to(model: Arc<ScriptedModel>, utterances: &[&'static str]) -> Self {
+    fn to(model: Arc<dyn Model>, utterances: &[&'static str]) -> Self {
         let ((inputs, its_inputs), (its_events, events)) = (mpsc::channel(8), mpsc::channel(64));
         let transcriber = Arc::new(Script(utterances.to_vec().into()));
         let model = LocalVoiceModel::new(model, transcriber, Arc::new(Bytes(mpsc::unbounded_channel().0)));
@@ -268,4 +276,36 @@ async fn words_cancel_an_answer_and_a_noise_does_not() {
     assert_eq!(speech_in(&events), [bytes_of("Yes.")]);
     let last = |request: &strands_testkit::SeenRequest| request.messages.last().map(|message| message.text());
     assert_eq!(model.requests().iter().filter_map(last).collect::<Vec<_>>(), ["Talk.", "Stop."]);
+}
+
+#[tokio::test]
+async fn a_noise_during_a_code_block_does_not_have_the_code_read_aloud() {
+    /// Opens a code block, and goes on once it is told to.
+    struct Halting(Notify, Arc<ScriptedModel>);
+    #[async_trait]
+    impl Model for Halting {
+        fn id(&self) -> &str {
+            self.1.id()
+        }
+
+        async fn context_window(&self) -> Result<u64, ModelError> {
+            self.1.context_window().await
+        }
+
+        async fn stream(&self, request: ModelRequest<'_>, sink: DeltaSink<'_>) -> Result<Reply, ModelError> {
+            sink(Delta::Text("```sh\n"));
+            self.0.notified().await;
+            self.1.stream(request, sink).await
+        }
+    }
+    let model =
+        Arc::new(Halting(Notify::new(), ScriptedModel::new([Step::text("make all\n```\nThat builds it.")])));
+    let mut call = Call::to(model.clone(), &[""]);
+    call.send(ModelInput::Text("How?".into())).await;
+    call.until(|event| matches!(event, ModelEvent::Transcript(..))).await;
+    call.speak().await;
+    call.until(|event| *event == ModelEvent::BargeIn).await;
+    model.0.notify_one();
+    let events = call.until(|event| *event == ModelEvent::ResponseStop).await;
+    assert_eq!(speech_in(&events), [bytes_of("That builds it.")]);
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod audio;
+mod dictation;
 mod local;
 mod room;
 mod sounds;
