@@ -177,16 +177,16 @@ impl Spawner {
         }
         // By name each time: the directory may have been replaced or mounted over.
         rustix::process::chdir(&*self.workspace)?;
+        // Not opened again: that is put to the supervisor, which only as root can read the launcher's memory.
+        let null = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 0)?;
         set_output(stdout.as_fd(), stderr.as_fd())?;
         stdin.iter().try_for_each(rustix::stdio::dup2_stdin)?;
         let mut pid = 0;
         let (argv, envp) = (self.argv.as_ptr(), self.envp.as_ptr());
         // SAFETY: both arrays end with null and point to C strings that `self` owns.
         let error = unsafe { libc::posix_spawn(&mut pid, *argv, ptr::null(), &self.attributes, argv, envp) };
-        match stdin {
-            Some(_) => silence()?,
-            None => set_output(rustix::stdio::stdin(), rustix::stdio::stdin())?,
-        }
+        rustix::stdio::dup2_stdin(&null)?;
+        set_output(null.as_fd(), null.as_fd())?;
         Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| Errno::from_raw_os_error(error))
     }
 

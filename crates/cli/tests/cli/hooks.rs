@@ -120,7 +120,8 @@ fn hooks_run_in_the_sandbox_unless_told_otherwise_and_never_see_secrets() {
     ]}));
     world.write("a", KEY);
     let model = Server::scripted([call("read", json!({"path": "a"})), say("done")]);
-    finish(world.command(&model, &["-p", "go"]).env("OPENAI_API_KEY", KEY)).ok();
+    let run = finish(world.command(&model, &["-p", "go"]).env("OPENAI_API_KEY", KEY)).ok();
+    assert!(!run.stderr.contains("could not run"), "{}", run.stderr);
     assert_eq!(["inside", "outside"].map(|name| world.root.join(name).exists()), [false, true]);
     let event = world.read("event");
     assert!(
