@@ -1,6 +1,7 @@
 //! Environment variables as a value, so that libraries never read the process's own.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,6 +10,14 @@ use std::sync::Arc;
 pub struct Env(Arc<BTreeMap<String, String>>);
 
 impl Env {
+    /// The variables among `pairs`, such as `std::env::vars_os()`, whose names and values are text.
+    pub fn from_os(pairs: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        pairs
+            .into_iter()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .collect()
+    }
+
     /// The value of `name`. An empty value counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())

@@ -5,5 +5,5 @@ pub use strands_decisions::*;
 /// The decision model at a System One endpoint, reached through the proxies in the process's environment.
 #[cfg(feature = "providers")]
 pub fn connect(endpoint: &str) -> Result<HttpDecisionModel, DecisionError> {
-    HttpDecisionModel::new(strands_http::Client::new(crate::process_variables().collect()), endpoint)
+    HttpDecisionModel::new(strands_http::Client::new(crate::process_variables()), endpoint)
 }

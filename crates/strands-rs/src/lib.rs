@@ -128,11 +128,11 @@ pub mod __private {
 /// Storage under `s3://bucket/prefix`, with the credentials, region and endpoint that the AWS CLI would use.
 #[cfg(feature = "s3")]
 pub fn s3_storage(url: &str) -> std::io::Result<S3Storage> {
-    S3Storage::new(url, process_variables().collect())
+    S3Storage::new(url, process_variables())
 }
 
 /// The process's variables, less those that are not UTF-8.
 #[cfg(any(feature = "providers", feature = "mcp", feature = "s3"))]
-fn process_variables() -> impl Iterator<Item = (String, String)> {
-    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+fn process_variables() -> strands_core::Env {
+    strands_core::Env::from_os(std::env::vars_os())
 }

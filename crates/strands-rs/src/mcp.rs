@@ -81,7 +81,7 @@ impl McpServer {
     /// Connects and gives the tools, for several agents to share through
     /// [`AgentBuilder::tools`](crate::AgentBuilder::tools).
     pub async fn connect(self) -> Result<Vec<Arc<dyn Tool>>> {
-        let env: Env = crate::process_variables().collect();
+        let env: Env = crate::process_variables();
         let (only, host) = (self.only.clone(), Host::new(env.clone(), strands_http::Client::new(env)));
         let server =
             Server::connect(self.config()?, host).await.map_err(|error| invalid(error_chain(&error)))?;

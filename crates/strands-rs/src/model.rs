@@ -142,7 +142,8 @@ mod named {
         ///
         /// Redaction is a hook, so give each of those agents the [`Guardrail`] too.
         pub fn connect(&self) -> Result<Arc<dyn Model>> {
-            let env: Env = crate::process_variables().chain(self.variables.clone()).collect();
+            let own = self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+            let env: Env = crate::process_variables().iter().chain(own).collect();
             let facts = self.name.iter().map(|name| (name.clone(), self.facts.clone())).collect();
             let providers = Providers::new(env.clone(), Client::new(env), facts);
             let name = self.name.clone().map_or_else(|| providers.default_model(), Ok).map_err(|error| {

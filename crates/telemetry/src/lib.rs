@@ -64,10 +64,7 @@ pub struct Error(String);
 impl Telemetry {
     /// Starts the exporters that this process's `OTEL_*` variables choose. If they choose none, nothing starts.
     pub fn from_env(options: Options) -> Result<Option<Self>, Error> {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        Self::start(&std::env::vars_os().filter_map(text).collect(), options)
+        Self::start(&Env::from_os(std::env::vars_os()), options)
     }
 
     /// Like [`Telemetry::from_env`], with the exporters, their addresses and headers, and what they capture chosen by

@@ -107,9 +107,8 @@ impl A2aAgent {
             A2aError::Unreachable { url: url.into(), cause: "that is not an HTTP or HTTPS URL".into() }
         })?;
         // For the proxy and certificate settings.
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let (client, timeout) = (Client::new(variables.collect()), Duration::from_secs(300));
+        let env = strands_core::Env::from_os(std::env::vars_os());
+        let (client, timeout) = (Client::new(env), Duration::from_secs(300));
         Ok(Self { url, client, token: None, timeout, version: None, card: Arc::default() })
     }
 

@@ -16,6 +16,5 @@ pub const CURL: Utility = Utility::new("curl", curl::curl).failing_with(2);
 /// The host's variables, for proxies, certificate authorities and MCP servers. The sandbox's own are never
 /// used for those, since a script could then choose where a credential goes.
 fn host_env() -> strands_core::Env {
-    let as_text = |text: std::ffi::OsString| text.into_string().ok();
-    std::env::vars_os().filter_map(|(name, value)| as_text(name).zip(as_text(value))).collect()
+    strands_core::Env::from_os(std::env::vars_os())
 }

@@ -126,10 +126,7 @@ impl ServiceModel {
 
     /// As [`ServiceModel::new`], with the variables of this process.
     pub fn from_env(service: Service) -> Self {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        Self::new(service, std::env::vars_os().filter_map(text).collect())
+        Self::new(service, Env::from_os(std::env::vars_os()))
     }
 
     /// Sets the model, by the service's own id.

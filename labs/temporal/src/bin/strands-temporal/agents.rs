@@ -80,9 +80,7 @@ impl Options {
                 "commands cannot be confined here; pass `--sandbox off` to run them unconfined".into()
             );
         }
-        let variables =
-            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let env: Env = variables.collect();
+        let env = Env::from_os(env::vars_os());
         let masker = Masker::default();
         masker.search(&env);
         for key in config.profiles.values().filter_map(|profile| profile.api_key.as_ref()) {
