@@ -43,7 +43,7 @@ def jobs(scale: int) -> dict[str, Job]:
     megabytes = LINE * LINES_IN_MB * scale
     script = f"for _ in range({100 * scale}):\n    await read(path='file')"
     # With no shell tool, a subagent's requests are beside the script.
-    delegate = ("subagent", {"task": "Look.", "tools": ["read"]})
+    delegate: Step = ("subagent", {"task": "Look.", "tools": ["read"]})
     return {
         "answer in Markdown, 10 KB": Job(answer="".join(map(chat.SECTION.format, range(40 * scale)))),
         "answer in one paragraph, 10 KB": Job(answer="word " * 2_000 * scale),
