@@ -79,7 +79,11 @@ class Devices:
     def say(self, text):
         samples = spoken(text)
         count = len(samples) * DEVICE_RATE // RATE // 480 * 480
-        self.microphone.write_bytes(array.array("h", [samples[at * RATE // DEVICE_RATE] for at in range(count)]))
+        # Interpolated, since repeating samples would add a rasp that no microphone does.
+        places = (divmod(at * RATE, DEVICE_RATE) for at in range(count))
+        after = [*samples[1:], 0]
+        sound = [samples[at] + (after[at] - samples[at]) * part // DEVICE_RATE for at, part in places]
+        self.microphone.write_bytes(array.array("h", sound))
 
     def played(self):
         return self.speaker.read_bytes()[44:]
