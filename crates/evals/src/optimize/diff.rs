@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use similar::TextDiff;
 use strands_harness::Setup;
 use strands_harness::config::{Config, document};
+use strands_harness::diff::hunks;
 
 use super::Target;
 use crate::files::{self, VERSION};
@@ -87,8 +88,8 @@ impl fmt::Display for ProfileDiff {
         self.changes.iter().try_for_each(|Change { target, before, after, .. }| {
             let [before, after] =
                 [before, after].map(|text| text.lines().flat_map(|line| [line, "\n"]).collect::<String>());
-            let (name, diff) = (target.to_string(), TextDiff::from_lines(&before, &after));
-            write!(f, "{}", diff.unified_diff().header(&name, &name))
+            let hunks = hunks(&before, &after, Duration::from_secs(1));
+            if hunks.is_empty() { Ok(()) } else { write!(f, "--- {target}\n+++ {target}\n{hunks}") }
         })
     }
 }
